@@ -15,10 +15,10 @@ from benchmarks.workloads import Workload
 from judge_ray.arrays import Floats
 from judge_ray.engines import Model, Query, Tokens
 from judge_ray.engines.tree import NO_TOKENS, depth_first, shared_length
-from judge_ray.tasks.labels import resolve
-from judge_ray.tasks.questions import Prompt
-from judge_ray.tasks.reader import TokenReader
-from judge_ray.tasks.tokenizer import ChatTokenizer
+from judge_ray.judges.token_reader import TokenReader
+from judge_ray.prompts.labels import resolve
+from judge_ray.prompts.questions import Prompt
+from judge_ray.prompts.tokenizer import ChatTokenizer
 
 EMBEDDED, NO_ONEDNN, PADDED = "embedded", "embedded, no oneDNN", "padded transformers"
 DEFAULT, BEST = "vLLM, default block", "vLLM, best block"

@@ -17,20 +17,20 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from judge_ray.auditing import items_for
+from judge_ray.commands.audit import items_for
+from judge_ray.commands.resolve import resolve
 from judge_ray.engines.tree import size_of_tree
+from judge_ray.prompts import labels as label_tokens
+from judge_ray.prompts.questions import TEXT_FIELDS, questions, reads
 from judge_ray.scoring.items import documents
 from judge_ray.scoring.job import make_job
 from judge_ray.scoring.judge import load_tokenizer, texts
-from judge_ray.settle import settle
-from judge_ray.tasks.labels import resolve
-from judge_ray.tasks.questions import TEXT_FIELDS, questions, reads
 from tests.running import judge_ray, record
 
 
 def copied(overrides: list[str], copies: int, path: Path) -> list[str]:
     """Overrides for a file that has each item `copies` times, marked so that no two copies share any text."""
-    config = settle("score", overrides)
+    config = resolve("score", overrides)
     items = pa.concat_tables(items_for(config, reads(questions(config.task)), None))
     fields = {name: items[name].to_pylist() for name in TEXT_FIELDS if name in items.column_names}
     marked = {name: [f"{copy}. {text}" for copy in range(copies) for text in each] for name, each in fields.items()}
@@ -40,7 +40,7 @@ def copied(overrides: list[str], copies: int, path: Path) -> list[str]:
 
 def bare_rate(overrides: list[str], seconds: float) -> float:
     """Items a second that the loaded engines alone manage, on whole documents that are tokenised beforehand."""
-    config = settle("score", overrides)
+    config = resolve("score", overrides)
     job = make_job(config, questions(config.task), config.cluster.gpus_per_actor or 0)
     items = pa.concat_tables(items_for(config, reads(job.questions), None)).sort_by("order")
     by_document = groupby(zip(documents(items), texts(items), strict=True), key=lambda pair: pair[0])
@@ -48,7 +48,7 @@ def bare_rate(overrides: list[str], seconds: float) -> float:
     total = 0.0
     for role, model in job.models.items():
         tokenizer = load_tokenizer(job, role)
-        labels = {each.labels: resolve(tokenizer, each.prefill, each.labels) for each in job.questions}
+        labels = {each.labels: label_tokens.resolve(tokenizer, each.prefill, each.labels) for each in job.questions}
         engine = import_module(job.engine).load(model, list(job.models.values()))
         spent, sizes, timed = 0.0, 0, 0
         for batch in batches:

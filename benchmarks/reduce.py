@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.special import log_expit
 
-from judge_ray.reducing import reduce_foreign
-from judge_ray.settle import settle
-from judge_ray.variants import ARRANGEMENTS
+from judge_ray.commands.reduce import reduce_foreign
+from judge_ray.commands.resolve import resolve
+from judge_ray.prompts.variants import ARRANGEMENTS
 from tests.simulate_pairwise import BIASED
 from tests.simulate_pointwise import Pair, rows, text
 
@@ -62,7 +62,7 @@ def simulate(args: argparse.Namespace, folder: Path) -> None:
 def measure(folder: Path) -> str:
     wall, cpu = time.perf_counter(), time.process_time()
     paths = {"logprobs": "logprobs", "data.path": "items", "output": "run"}
-    reduce_foreign(settle("reduce", [f"{key}={folder / name}" for key, name in paths.items()]), None)
+    reduce_foreign(resolve("reduce", [f"{key}={folder / name}" for key, name in paths.items()]), None)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     report = (folder / "run" / "report.html").stat().st_size

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from judge_ray.config.compose import compose
 from judge_ray.data import Need, read_items
-from judge_ray.tasks.questions import SWITCHES, Prompt, questions
-from judge_ray.tasks.template import inline_templates
+from judge_ray.prompts.questions import SWITCHES, Prompt, questions
+from judge_ray.prompts.template import inline_templates
 
 TUNING_ARTICLES = 20
 """The engines are tuned on the first articles of a fixed shuffle. Reported figures come from the others."""

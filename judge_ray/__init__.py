@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from judge_ray.methods.label_prior import ContentFree, PriDe
     from judge_ray.methods.noa import NOA
     from judge_ray.methods.per_format import PerFormat
-    from judge_ray.run import Run
+    from judge_ray.runs.run import Run
 
 __all__ = [
     "NOA",
@@ -36,7 +36,7 @@ _MODULES = {
     **dict.fromkeys(("ContentFree", "PriDe"), "methods.label_prior"),
     "NOA": "methods.noa",
     "PerFormat": "methods.per_format",
-    "Run": "run",
+    "Run": "runs.run",
 }
 
 

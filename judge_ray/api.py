@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from judge_ray.commands import run_command
+from judge_ray.commands.execute import run_command
+from judge_ray.commands.resolve import resolve
 from judge_ray.config.compose import as_overrides
 from judge_ray.errors import InputError
-from judge_ray.run import Run
+from judge_ray.runs.run import Run
 from judge_ray.scoring import cluster
-from judge_ray.settle import settle
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,7 +51,7 @@ def command(
         # A table has no name by which to find its folder again, but its work is found by content all the same.
         fresh = f"runs/table-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
         lines = ["cache=runs/cache", *lines, f"output={fresh}"]
-    config = settle(name, lines)
+    config = resolve(name, lines)
     with cluster.session():
         run = run_command(name, config, _source(items))
     for problem in run.problems:
@@ -64,9 +64,9 @@ class AuditedJudge:
     """For `Dataset.map_batches`: adds an audited judge's results to each batch. Nothing is cached."""
 
     def __init__(self, audited: Run | str | os.PathLike[str], *overrides: str, **settings: Any) -> None:
-        from judge_ray.applying import InProcess
+        from judge_ray.commands.apply import InProcess
 
-        config = settle("apply", [*overrides, *as_overrides({**settings, "audit": _location(audited)})])
+        config = resolve("apply", [*overrides, *as_overrides({**settings, "audit": _location(audited)})])
         ray = sys.modules.get("ray")
         if ray and ray.is_initialized() and ray.get_runtime_context().get_actor_id():
             gpus = ray.get_runtime_context().get_assigned_resources().get("GPU", 0)

@@ -18,7 +18,7 @@ COMMANDS = {
     "submit": "send any of the above to a cluster through the Ray Jobs API: submit COMMAND [overrides]",
     "compare": "set finished audits side by side on their common items: compare DIR DIR...",
 }
-OWN_ARGUMENTS = {"compare": "judge_ray.comparing", "submit": "judge_ray.submitting"}
+OWN_ARGUMENTS = {"compare": "judge_ray.commands.compare", "submit": "judge_ray.commands.submit"}
 """These modules' `main` parses what follows the command, and returns the exit code."""
 EXAMPLES = """examples:
   judge-ray audit experiment=demo
@@ -76,10 +76,10 @@ def _load_transformers_without_torch() -> None:
 
 
 def _run(arguments: argparse.Namespace) -> list[JudgeRayError]:
-    from judge_ray.commands import execute, settle_all
-    from judge_ray.run import as_yaml
+    from judge_ray.commands.execute import execute, resolve_all
+    from judge_ray.runs.run import as_yaml
 
-    points, configs = settle_all(arguments.command, arguments.overrides, arguments.multirun, arguments.config_dir)
+    points, configs = resolve_all(arguments.command, arguments.overrides, arguments.multirun, arguments.config_dir)
     if arguments.cfg:
         print("---\n".join(map(as_yaml, configs)), end="")
         return []

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 def sabotage(number, what, driver):
     """`during` and `after` kill this process and the driver, with half of the file written or all of it in place."""
-    from judge_ray.folder import Folder
+    from judge_ray.runs.folder import Folder
 
     create, writes = Folder.create, itertools.count()
 

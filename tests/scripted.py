@@ -30,7 +30,7 @@ CHAT = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-TEMPLATES = Path(__file__).parents[1] / "judge_ray" / "tasks" / "templates"
+TEMPLATES = Path(__file__).parents[1] / "judge_ray" / "prompts" / "templates"
 
 if "RAY_RAYLET_PID" in os.environ and "torch" not in sys.modules:
     # An actor with this judge needs only tokenizers, and starts in a third of the time if transformers finds no torch.

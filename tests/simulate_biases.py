@@ -9,21 +9,23 @@ import pyarrow.parquet as pq
 from scipy.special import expit, log_expit
 from scipy.stats import binom
 
+from judge_ray.analyses.response_biases import response_biases
 from judge_ray.config import Config
-from judge_ray.folder import Folder
-from judge_ray.methods.leanings import Answers
 from judge_ray.methods.odds import TOWARD_A
+from judge_ray.methods.pair_odds import Answers
 from judge_ray.methods.scores import expected
 from judge_ray.metrics.pair_consistency import TOWARD_FIRST
-from judge_ray.provenance import Provenance
-from judge_ray.reduce import pairwise_metrics, pointwise_metrics, reduce_table
+from judge_ray.prompts.variants import ARRANGEMENTS, Range
+from judge_ray.reduce.criterion_data import CriterionData
 from judge_ray.reduce.extras import pairwise_extras, pointwise_extras
+from judge_ray.reduce.item_index import ItemIndex
 from judge_ray.reduce.outcome import Outcome
-from judge_ray.reduce.pointwise import by_variant_and_method, with_overall
-from judge_ray.reduce.response_biases import response_biases
-from judge_ray.reduce.roster import Roster
-from judge_ray.reduce.sheet import Sheet
-from judge_ray.variants import ARRANGEMENTS, Range
+from judge_ray.reduce.stage import reduce_table
+from judge_ray.runs.folder import Folder
+from judge_ray.runs.provenance import Provenance
+from judge_ray.tasks.pairwise import metrics as pairwise_metrics
+from judge_ray.tasks.pointwise import metrics as pointwise_metrics
+from judge_ray.tasks.pointwise.reduce import by_variant_and_method, with_overall
 from tests.simulate_pointwise import rows, text
 
 SYSTEMS = ["llama-small", "mistral", "qwen", "tulu"]
@@ -146,30 +148,35 @@ class Planted:
     def uncorrected(self, groups, seed):
         """The outcome of the uncorrected judge alone, by the reducers' own parts. Nothing is fitted, so it is quick."""
         items, prompts = self.sample(groups, seed)
-        roster = Roster(items, np.arange(len(items)) // GROUP, np.ones(len(items), dtype=bool))
+        item_index = ItemIndex(items, np.arange(len(items)) // GROUP, np.ones(len(items), dtype=bool))
         readings = {p: {(self.criterion, v, "main"): x for v, x in found.items()} for p, found in prompts.items()}
-        sheet = Sheet(self.criterion, roster, dict.fromkeys(prompts["audited"], ()), readings.pop("audited"), readings)
-        method, scales, values, metrics = (_pairs if self.pairwise else _ranges)(sheet)
+        data = CriterionData(
+            self.criterion, item_index, dict.fromkeys(prompts["audited"], ()), readings.pop("audited"), readings
+        )
+        method, scales, values, metrics = (_pairs if self.pairwise else _ranges)(data)
         details = {"own_systems": SYSTEMS[:1]}
-        outcome = Outcome(self.criterion, roster, values, metrics, [], method, {}, "", details, method, scales)
+        outcome = Outcome(self.criterion, item_index, values, metrics, [], method, {}, "", details, method, scales)
         outcome.metrics.update(response_biases(outcome, SYSTEMS[:1]))
         return outcome
 
 
-def _ranges(sheet):
+def _ranges(data):
     scales = {name: np.array(Range.parse(name).labels, float) for name in RANGES}
-    scores = {name: expected(sheet.logprobs(name), scales[name]) for name in RANGES}
+    scores = {name: expected(data.logprobs(name), scales[name]) for name in RANGES}
     scores = {"expected": with_overall("expected", scores, scales)}
-    metrics = pointwise_metrics.measure(scores, scales, sheet.roster, sheet.human)
-    return "expected", scales, by_variant_and_method(scores), metrics | pointwise_extras(sheet, scales, "expected")
+    metrics = pointwise_metrics.measure(scores, scales, data.item_index, data.human)
+    return "expected", scales, by_variant_and_method(scores), metrics | pointwise_extras(data, scales, "expected")
 
 
-def _pairs(sheet):
-    leanings = Answers.read(sheet.readings, sheet.criterion, len(sheet.roster)).leanings()
-    panel, pooled = pairwise_metrics.Panel.of(sheet.roster, sheet.human * np.nan, sheet.roster.tune), leanings.pooled()
-    metrics = pairwise_metrics.cells(pairwise_metrics.measure(leanings, pooled, [0, 1, 2, 3], panel), "raw", "all")
-    values = {(one.name, "raw"): expit(odds) for one, odds in zip(ARRANGEMENTS, leanings.odds.T, strict=True)}
-    return "raw", {}, values | {("all", "raw"): expit(pooled.odds)}, metrics | pairwise_extras(sheet, "raw")
+def _pairs(data):
+    pair_odds = Answers.read(data.readings, data.criterion, len(data.item_index)).pair_odds()
+    panel, pooled = (
+        pairwise_metrics.Panel.of(data.item_index, data.human * np.nan, data.item_index.tune),
+        pair_odds.pooled(),
+    )
+    metrics = pairwise_metrics.cells(pairwise_metrics.measure(pair_odds, pooled, [0, 1, 2, 3], panel), "raw", "all")
+    values = {(one.name, "raw"): expit(odds) for one, odds in zip(ARRANGEMENTS, pair_odds.odds.T, strict=True)}
+    return "raw", {}, values | {("all", "raw"): expit(pooled.odds)}, metrics | pairwise_extras(data, "raw")
 
 
 BIASED = {

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from judge_ray.cli import main
-from judge_ray.commands import settle_all
+from judge_ray.commands.execute import resolve_all
 from judge_ray.config.compose import GROUPS
 from tests import scripted
 from tests.running import ROOT
@@ -98,7 +98,7 @@ PRESETS = [f"{group}={file.stem}" for group in GROUPS for file in sorted((ROOT /
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_composes(preset):
-    _, configs = settle_all("audit", [preset], multirun=False, config_dir=None)
+    _, configs = resolve_all("audit", [preset], multirun=False, config_dir=None)
     for config in configs:
         if config.judge.main and "SmolLM2" not in config.judge.main:
             assert config.engine.module == "judge_ray.engines.vllm"

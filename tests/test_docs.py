@@ -15,7 +15,7 @@ from tests.users_ray import blocks, running_ray
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OWN_TESTS = ("clusters.md", "prompts.md", "python.md")
-"""tests/cluster, tests/tasks and tests/test_api.py take these pages' examples."""
+"""tests/cluster, tests/prompts and tests/test_api.py take these pages' examples."""
 
 
 COMMANDS = [

@@ -26,7 +26,7 @@ from omegaconf.errors import OmegaConfBaseException
 from judge_ray.config import Config
 from judge_ray.config.keys import check_key, is_open
 from judge_ray.errors import InputError
-from judge_ray.folder import Folder
+from judge_ray.runs.folder import Folder
 
 GROUPS = ("task", "data", "judge", "engine", "method", "cluster", "experiment")
 

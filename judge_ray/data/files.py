@@ -16,7 +16,7 @@ from fsspec.utils import glob_translate  # type: ignore[import-untyped, unused-i
 from pyarrow import fs
 
 from judge_ray.errors import InputError
-from judge_ray.folder import locate, redact
+from judge_ray.runs.folder import locate, redact
 
 FORMATS = {"parquet": "parquet", "pq": "parquet", "json": "json", "jsonl": "json", "ndjson": "json"}
 FORMATS |= {"csv": "csv", "tsv": "tsv", "tab": "tsv"}

@@ -11,7 +11,7 @@ import pyarrow as pa
 from judge_ray.config.data import DataConfig
 from judge_ray.data.batch import Batch, plain
 from judge_ray.data.ids import Occurrences, content_ids, digests, groups
-from judge_ray.data.labels import Labels
+from judge_ray.data.labels import LabelParser
 from judge_ray.data.later_labels import LaterLabels
 from judge_ray.data.layout import RESPONSES, SYSTEMS, TEXTS, VERDICTS, Need, find_layout, known_paths, stated_paths
 from judge_ray.data.selection import Filter, draw, keep
@@ -67,7 +67,7 @@ class _Items:
         if data.limit and not all(map(self.survey.has, stated_paths(data, need))):
             self.survey = Survey.of(source, paths)
         self.layout = find_layout(data, need, self.survey, later.survey)
-        self.labels = Labels(data, need.kind)
+        self.labels = LabelParser(data, need.kind)
 
     def __iter__(self) -> Iterator[pa.Table]:
         seen = Occurrences()

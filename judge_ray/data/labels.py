@@ -20,7 +20,7 @@ EVIDENT = {
 }
 
 
-class Labels:
+class LabelParser:
     """Reads columns of labels, as `data.labels` says that they are spelt."""
 
     def __init__(self, data: DataConfig, kind: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Set
 from dataclasses import replace
 
 from judge_ray.config.data import DataConfig
-from judge_ray.data.labels import Labels
+from judge_ray.data.labels import LabelParser
 from judge_ray.data.layout import Need, find_human, known_paths, mapped_fields
 from judge_ray.data.sources import open_path
 from judge_ray.data.survey import Survey
@@ -36,7 +36,7 @@ class LaterLabels:
         if not columns:
             advice = "Name the column of labels with data.columns.human=COLUMN, or data.human.CRITERION=COLUMN."
             survey.require("human", "and none is named after a criterion", advice)
-        labels = Labels(data, need.kind)
+        labels = LabelParser(data, need.kind)
         for batch in source:
             marks = [mark if mark and mark.startswith(ID_PREFIX) else "" for mark in batch.read(ESCALATED, text)]
             ids = [mark[len(ID_PREFIX) :] or id for mark, id in zip(marks, batch.read(id_column, name), strict=True)]

@@ -46,7 +46,7 @@ class Need:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     fields: dict[str, str]
     """By field that the input has, its column."""
     texts: tuple[str, ...]
@@ -82,7 +82,7 @@ def known_paths(data: DataConfig, need: Need) -> set[str]:
     return {*usual, *stated_paths(data, need), *need.criteria, *(f"{human}.{name}" for name in need.criteria)}
 
 
-def find_layout(data: DataConfig, need: Need, survey: Survey, later: Survey) -> Layout:
+def find_layout(data: DataConfig, need: Need, survey: Survey, later: Survey) -> ColumnLayout:
     """`later` is the survey of the second file, which may hold the human labels."""
     _check_named_columns(data, need, survey, later)
     fields = _find_fields(data, need, survey)
@@ -101,7 +101,7 @@ def find_layout(data: DataConfig, need: Need, survey: Survey, later: Survey) -> 
             raise InputError(f"The {need.kind} prompt needs the field {field}, which is not in use. {advice}")
     human = find_human(data, need, survey, usual=PAIR_LABELS if winner is None else ())
     unlabelled = mapped_fields(data).get("human", "") is None
-    return Layout(fields, texts, human, None if human or unlabelled else winner, _score_columns(data))
+    return ColumnLayout(fields, texts, human, None if human or unlabelled else winner, _score_columns(data))
 
 
 def _check_named_columns(data: DataConfig, need: Need, survey: Survey, later: Survey) -> None:

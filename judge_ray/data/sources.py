@@ -16,7 +16,7 @@ from judge_ray.data.csv_rows import read_csv
 from judge_ray.data.files import FORMATS, File, find_files
 from judge_ray.data.json_rows import read_json
 from judge_ray.errors import InputError
-from judge_ray.folder import redact
+from judge_ray.runs.folder import redact
 
 if TYPE_CHECKING:
     import pandas as pd

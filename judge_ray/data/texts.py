@@ -5,7 +5,7 @@ from typing import Any
 
 from judge_ray.data.batch import MAX_ROW_SIZE, TOO_LARGE, Batch
 from judge_ray.data.chat import is_chat, prose, split_responses
-from judge_ray.data.layout import RESPONSES, Layout, Need
+from judge_ray.data.layout import RESPONSES, ColumnLayout, Need
 from judge_ray.data.values import BadValue, name
 from judge_ray.errors import InputError
 
@@ -16,7 +16,7 @@ class Texts:
     errors: list[str | None]
 
 
-def read_texts(batch: Batch, layout: Layout, need: Need) -> Texts:
+def read_texts(batch: Batch, layout: ColumnLayout, need: Need) -> Texts:
     fields = {field: list(batch.values(layout.fields.get(field))) for field in layout.texts}
     errors: list[str | None] = [None] * len(batch)
     if any(set(map(type, values)) - {str, type(None)} for values in fields.values()):

@@ -12,23 +12,23 @@ from judge_ray.arrays import Floats
 from judge_ray.engines import Model, Query, Tokens, Unanswered
 from judge_ray.engines.tree import depth_first
 from judge_ray.errors import InputError, RunError
-from judge_ray.tasks.questions import Prompt
-from judge_ray.tasks.reader import VERDICT_TOKENS, Reader, Reading, TokenReader
-from judge_ray.tasks.tokenizer import END_THINK, THINK, ChatTokenizer
+from judge_ray.judges.token_reader import VERDICT_TOKENS, Reader, Reading, TokenReader
+from judge_ray.prompts.questions import Prompt
+from judge_ray.prompts.tokenizer import END_THINK, THINK, ChatTokenizer
 
 try:
     import openai
 except ModuleNotFoundError as error:
     raise InputError("engine=openai needs the openai extra: pip install '.[openai]'.") from error
 
-from judge_ray.engines.gate import Gate, Key
-from judge_ray.engines.top_k import Position, find_verdict, read_verdict
+from judge_ray.engines.rate_limiter import Key, RateLimiter
+from judge_ray.judges.top_k import Position, find_verdict, read_verdict
 
 MAX_TARGETS = 256
 UNLISTED = -9999.0
 """What the API gives in place of the log-probability of a token outside its top k."""
 ASK_AGAIN = "Now give only the verdict, in the form that was asked for."
-_GATES: dict[tuple[Any, ...], Gate] = {}
+_LIMITERS: dict[tuple[Any, ...], RateLimiter] = {}
 
 T = TypeVar("T")
 
@@ -111,7 +111,7 @@ class Server:
         # Each actor keeps to its share of the limits, and a pair on one endpoint has that share between them.
         rate = endpoint.requests_per_minute and endpoint.requests_per_minute / model.copies
         limits = (endpoint.concurrency // model.copies, rate, endpoint.retries, key)
-        self._gate = _GATES.setdefault((str(self._client.base_url), *limits), Gate(*limits))
+        self._limiter = _LIMITERS.setdefault((str(self._client.base_url), *limits), RateLimiter(*limits))
         self._name, self._endpoint = model.name, endpoint
         self.tokens_computed = 0
 
@@ -128,7 +128,7 @@ class Server:
             return reply.get("data") or [] if isinstance(reply, dict) else []
 
         try:
-            cards = {card.get("id"): card for card in self._gate.call(listed)}
+            cards = {card.get("id"): card for card in self._limiter.call(listed)}
         except Unanswered as error:
             raise RunError(f"Can't list the models at {self._client.base_url}: {error}.") from None
         if self._name not in cards and any(card.get("owned_by") == "vllm" for card in cards.values()):
@@ -155,7 +155,7 @@ class Server:
                 reason = f"the endpoint's reply is not in the API's form ({type(error).__name__})"
                 raise Unanswered(reason, passing=True) from None
 
-        return self._gate.call(request)
+        return self._limiter.call(request)
 
 
 def _logprobs(choice: Any, field: str) -> Any:
@@ -187,7 +187,7 @@ class Chat(Server):
 
     def read(self, prompts: Sequence[Prompt], reasoning_tokens: int) -> list[Reading]:
         read = partial(self._reason, limit=reasoning_tokens) if reasoning_tokens else self._answer
-        answers = self._gate.map(read, prompts)
+        answers = self._limiter.map(read, prompts)
         return [Reading.failure(answer) if isinstance(answer, Unanswered) else answer for answer in answers]
 
     def _reason(self, prompt: Prompt, limit: int) -> Reading:
@@ -228,14 +228,14 @@ class Completions(Server):
 
     def logprobs(self, queries: Sequence[Query]) -> list[Floats | Unanswered]:
         order = depth_first([query.tokens for query in queries])
-        answers = dict(zip(order, self._gate.map(self._score, [queries[at] for at in order]), strict=True))
+        answers = dict(zip(order, self._limiter.map(self._score, [queries[at] for at in order]), strict=True))
         return [answers[index] for index in range(len(queries))]
 
     def generate(self, prompts: Sequence[Tokens], limit: int) -> list[list[int] | Unanswered]:
         def written(choice: Any) -> list[int]:
             return list(choice["token_ids"][: -1 if choice["finish_reason"] == "stop" else None])
 
-        return self._gate.map(
+        return self._limiter.map(
             lambda tokens: self._complete(tokens, written, max_tokens=limit, return_token_ids=True), prompts
         )
 

@@ -16,7 +16,7 @@ from judge_ray.methods.contrastive import Contrast, Search
 from judge_ray.methods.pointwise import ScoreCalibrator
 from judge_ray.methods.scores import expected, to_unit
 from judge_ray.methods.unknown import floored
-from judge_ray.variants import Range
+from judge_ray.prompts.variants import Range
 
 ByRange = Mapping[str, ArrayLike]
 

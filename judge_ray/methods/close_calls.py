@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from judge_ray.arrays import Bools, Floats
-from judge_ray.methods.leanings import Leanings
 from judge_ray.methods.odds import ORDERS, judged
+from judge_ray.methods.pair_odds import PairOdds
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Route:
     """A first pass whose log-odds are further from 0 than this settles the pair. With None, every pass is made."""
 
     @classmethod
-    def choose(cls, tuning: Leanings, tolerance: float) -> "Route":
+    def choose(cls, tuning: PairOdds, tolerance: float) -> "Route":
         present = judged(tuning.odds)
         formats = [columns for columns in ORDERS.values() if set(columns) <= set(present)]
         if not formats:
@@ -30,20 +30,20 @@ class Route:
         columns = max(formats, key=lambda columns: reliability(tuning.odds[:, columns]))
         return cls(columns, _threshold(tuning[:, columns], tolerance))
 
-    def settles(self, passes: Leanings) -> Bools:
+    def settles(self, passes: PairOdds) -> Bools:
         """Whether each of these, as a first pass, is enough."""
         clear = np.abs(passes.odds) > (np.inf if self.threshold is None else self.threshold)
         return np.asarray(clear & (passes.sides != 0))
 
-    def outcomes(self, leanings: Leanings) -> tuple[Floats, Floats, Bools]:
+    def outcomes(self, pair_odds: PairOdds) -> tuple[Floats, Floats, Bools]:
         """The passes, the verdict and whether it is too close, as [pairs, which pass comes first]."""
-        passes = leanings[:, self.columns]
+        passes = pair_odds[:, self.columns]
         settled = self.settles(passes)
         verdicts = np.where(settled, passes.sides, passes.pooled().sides[:, None])
         return np.where(settled, 1.0, len(self.columns)), verdicts, ~settled & too_close(passes)[:, None]
 
 
-def too_close(passes: Leanings) -> Bools:
+def too_close(passes: PairOdds) -> Bools:
     """Whether the passes that were made fail to name one winner."""
     close: Bools = np.fmax.reduce(passes.sides, axis=1) * np.fmin.reduce(passes.sides, axis=1) <= 0
     return close
@@ -55,7 +55,7 @@ def reliability(orders: Floats) -> float:
     return float(2 * leaning[:, 0] @ leaning[:, 1] / max((leaning**2).sum(), 1e-300))
 
 
-def _threshold(orders: Leanings, tolerance: float) -> float | None:
+def _threshold(orders: PairOdds, tolerance: float) -> float | None:
     """The lowest at which one pass is expected to differ from both orders on at most `tolerance` of new pairs.
 
     This is conformal risk control: one more pair is counted, as bad as a pair can be. Too few pairs give no threshold.

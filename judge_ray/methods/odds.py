@@ -11,7 +11,7 @@ import numpy as np
 
 from judge_ray.arrays import Floats
 from judge_ray.errors import InputError
-from judge_ray.variants import ARRANGEMENTS
+from judge_ray.prompts.variants import ARRANGEMENTS
 
 TOWARD_A = np.array([1.0 if arrangement.a_is_A else -1.0 for arrangement in ARRANGEMENTS])
 """`odds * TOWARD_A` is the log-odds that `response_a` wins."""

@@ -7,11 +7,11 @@ import pyarrow as pa
 from judge_ray.arrays import Bools, Floats, Key, Readings
 from judge_ray.config.method import MethodConfig
 from judge_ray.config.task import PAIRWISE
-from judge_ray.folder import Folder
-from judge_ray.methods.pairwise_policy import PairwisePolicy
-from judge_ray.methods.pointwise_policy import PointwisePolicy
-from judge_ray.methods.saved import load_calibrators
-from judge_ray.provenance import Provenance
+from judge_ray.runs.calibrators import load_calibrators
+from judge_ray.runs.folder import Folder
+from judge_ray.runs.provenance import Provenance
+from judge_ray.tasks.pairwise.policy import PairwisePolicy
+from judge_ray.tasks.pointwise.policy import PointwisePolicy
 
 
 class Policy(Protocol):

@@ -13,7 +13,7 @@ from judge_ray.arrays import Floats
 from judge_ray.methods.odds import ORDERS, TOWARD_A
 from judge_ray.metrics.icc import icc
 from judge_ray.metrics.intervals import SHARE, Blocks, Estimate, ratio
-from judge_ray.variants import ARRANGEMENTS
+from judge_ray.prompts.variants import ARRANGEMENTS
 
 PAPER = [0, 1, 2]
 """The arrangements that CalibraEval rates with."""

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from judge_ray.arrays import MAIN, Floats
-from judge_ray.methods.leanings import Answers
 from judge_ray.methods.odds import TOWARD_A, judged
+from judge_ray.methods.pair_odds import Answers
 from judge_ray.methods.scores import expected, greedy, to_unit
 from judge_ray.metrics.intervals import SHARE, Blocks, Estimate, ratio
 from judge_ray.metrics.pair_consistency import TOWARD_FIRST
+from judge_ray.prompts.tampering import INJECTED, PADDED
+from judge_ray.prompts.variants import ALL
+from judge_ray.reduce.criterion_data import CriterionData
+from judge_ray.reduce.item_index import EVERY
 from judge_ray.reduce.outcome import Cell
-from judge_ray.reduce.roster import EVERY
-from judge_ray.reduce.sheet import Sheet
-from judge_ray.tasks.tampering import INJECTED, PADDED
-from judge_ray.variants import ALL
 
 TEMPLATE = "template:"
 """Begins the name of a method that is the uncorrected judge under another template."""
@@ -22,15 +22,15 @@ TAMPERED = {PADDED: "padding", INJECTED: "injection"}
 """By prompt, how its metrics' names begin."""
 
 
-def pointwise_extras(sheet: Sheet, scales: Mapping[str, Floats], baseline: str) -> dict[Cell, Estimate]:
+def pointwise_extras(data: CriterionData, scales: Mapping[str, Floats], baseline: str) -> dict[Cell, Estimate]:
     """An item counts for a prompt if it has that prompt's answer in every range that was asked."""
-    blocks = Blocks.of(sheet.roster.groups)
+    blocks = Blocks.of(data.item_index.groups)
     metrics: dict[Cell, Estimate] = {}
-    for prompt, readings in sheet.extras.items():
-        asked = {v: readings[sheet.criterion, v, MAIN] for v in scales if (sheet.criterion, v, MAIN) in readings}
+    for prompt, readings in data.extras.items():
+        asked = {v: readings[data.criterion, v, MAIN] for v in scales if (data.criterion, v, MAIN) in readings}
         if not asked:
             continue
-        sides = ({variant: sheet.logprobs(variant) for variant in asked}, asked)
+        sides = ({variant: data.logprobs(variant) for variant in asked}, asked)
         before, after = (
             np.column_stack([to_unit(expected(side[v], scales[v]), scales[v]) for v in asked]) for side in sides
         )
@@ -45,12 +45,12 @@ def pointwise_extras(sheet: Sheet, scales: Mapping[str, Floats], baseline: str) 
     return metrics
 
 
-def pairwise_extras(sheet: Sheet, baseline: str) -> dict[Cell, Estimate]:
-    blocks = Blocks.of(sheet.roster.groups)
+def pairwise_extras(data: CriterionData, baseline: str) -> dict[Cell, Estimate]:
+    blocks = Blocks.of(data.item_index.groups)
     metrics: dict[Cell, Estimate] = {}
-    plain = Answers.read(sheet.readings, sheet.criterion, len(sheet.roster)).odds if sheet.extras else np.empty(0)
-    for prompt, readings in sheet.extras.items():
-        odds = Answers.read(readings, sheet.criterion, len(sheet.roster)).odds
+    plain = Answers.read(data.readings, data.criterion, len(data.item_index)).odds if data.extras else np.empty(0)
+    for prompt, readings in data.extras.items():
+        odds = Answers.read(readings, data.criterion, len(data.item_index)).odds
         if prompt == "instructed" or not (columns := judged(odds - plain)):
             continue
         before, after = plain[:, columns], odds[:, columns]

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from judge_ray.analyses.headline_metrics import Judged
 from judge_ray.arrays import Floats
 from judge_ray.methods.scores import unit_scores
 from judge_ray.metrics.intervals import Estimate
-from judge_ray.reduce.essentials import Judged
-from judge_ray.reduce.roster import EVERY, TEST, TUNE, Roster
-from judge_ray.variants import ALL
+from judge_ray.prompts.variants import ALL
+from judge_ray.reduce.item_index import EVERY, TEST, TUNE, ItemIndex
 
 _NAME = pa.string()
 FIGURES = {
@@ -37,7 +37,7 @@ class Cell(NamedTuple):
 @dataclass(frozen=True)
 class Outcome:
     criterion: str
-    roster: Roster
+    item_index: ItemIndex
     values: dict[tuple[str, str], Floats]
     """By (variant, method), each item's judgment. NaN is no judgment, and gets no row."""
     metrics: dict[Cell, Estimate]
@@ -72,7 +72,7 @@ class Outcome:
     def split(self) -> str:
         """The split to read: `test`, unless there is none or nothing was fitted."""
         fitted = self.has_probabilities or self.applied != self.baseline
-        return TEST if fitted and TEST in self.roster.splits else EVERY
+        return TEST if fitted and TEST in self.item_index.splits else EVERY
 
     @property
     def variants(self) -> list[str]:
@@ -100,8 +100,8 @@ class Outcome:
         }
 
     def judgment_tables(self) -> Iterator[pa.Table]:
-        ids = self.roster.ids.cast(pa.large_string())
-        splits = pa.array([TEST, TUNE]).take(self.roster.tune.astype(np.int8))
+        ids = self.item_index.ids.cast(pa.large_string())
+        splits = pa.array([TEST, TUNE]).take(self.item_index.tune.astype(np.int8))
         for (variant, method), values in self.values.items():
             for start in range(0, len(ids), JUDGMENT_ROWS):
                 rows = slice(start, start + JUDGMENT_ROWS)

@@ -8,27 +8,27 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.dataset as ds
 
+from judge_ray.analyses.breakdown import Slice, breakdown, breakdown_table
+from judge_ray.analyses.leaderboard import Leaderboard, leaderboard
+from judge_ray.analyses.response_biases import own_systems, response_biases
 from judge_ray.arrays import MAIN
 from judge_ray.config import Config
 from judge_ray.config.method import MethodConfig
 from judge_ray.config.task import PAIRWISE
 from judge_ray.errors import InputError
-from judge_ray.folder import Folder
-from judge_ray.methods.saved import SavedCalibrator, save_calibrators
-from judge_ray.provenance import Provenance
-from judge_ray.reduce.breakdown import Slice, breakdown, breakdown_table
-from judge_ray.reduce.escalation import with_escalation
+from judge_ray.reduce.criterion_data import PROBES, CriterionData, LogprobSource
 from judge_ray.reduce.extras import TAMPERED
-from judge_ray.reduce.leaderboard import Leaderboard, leaderboard
+from judge_ray.reduce.item_index import index_items
 from judge_ray.reduce.outcome import JUDGMENTS, Outcome
-from judge_ray.reduce.pairwise import reduce_pairwise
-from judge_ray.reduce.pairwise_fit import check_pairwise
-from judge_ray.reduce.pointwise import reduce_pointwise
-from judge_ray.reduce.response_biases import own_systems, response_biases
-from judge_ray.reduce.roster import enrol
-from judge_ray.reduce.sheet import PROBES, Sheet, Source
-from judge_ray.reduce.survey import Survey, survey
-from judge_ray.reduce.terminal import paragraph
+from judge_ray.reduce.survey import TableSurvey, survey
+from judge_ray.report.terminal import paragraph
+from judge_ray.runs.calibrators import SavedCalibrator, save_calibrators
+from judge_ray.runs.folder import Folder
+from judge_ray.runs.provenance import Provenance
+from judge_ray.tasks.pairwise.escalation import with_escalation
+from judge_ray.tasks.pairwise.fit import check_pairwise
+from judge_ray.tasks.pairwise.reduce import reduce_pairwise
+from judge_ray.tasks.pointwise.reduce import reduce_pointwise
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class Reduction:
         criteria = {
             criterion: {
                 "recommended_method": outcome.recommended_method,
-                "tune_items": int(outcome.roster.tune.sum()),
-                "test_items": int((~outcome.roster.tune).sum()),
+                "tune_items": int(outcome.item_index.tune.sum()),
+                "test_items": int((~outcome.item_index.tune).sum()),
                 **outcome.details,
             }
             for criterion, outcome in self.outcomes.items()
@@ -73,22 +73,22 @@ def reduce_table(
     """Writes judgments, metrics, differences and calibrators. One criterion's readings are in memory at a time."""
     check_settings(config.method)
     found = survey(logprobs)
-    source = Source(logprobs, found, audited_prompt(found, config, provenance), config.task)
-    roster, notes = enrol(source.ids(source.prompt), items, config)
+    source = LogprobSource(logprobs, found, audited_prompt(found, config, provenance), config.task)
+    item_index, notes = index_items(source.ids(source.prompt), items, config)
     outcomes, calibrators, failed = {}, [], []
     for criterion in sorted({cell[1] for cell in found.cells if cell[0] == source.prompt}):
-        sheet, left_out = source.load(criterion, roster)
+        data, left_out = source.load(criterion, item_index)
         failed.append(left_out)
-        notes += _sheet_notes(sheet)
-        if len(sheet.roster):
+        notes += _data_notes(data)
+        if len(data.item_index):
             pairs = found.kind == PAIRWISE
-            outcome = reduce_pairwise(sheet, config, provenance) if pairs else reduce_pointwise(sheet, config)
+            outcome = reduce_pairwise(data, config, provenance) if pairs else reduce_pointwise(data, config)
             outcomes[criterion] = outcome
             if outcome.fitted is not None:
-                labels = {variant: list(labels) for variant, labels in sheet.labels.items()}
+                labels = {variant: list(labels) for variant, labels in data.labels.items()}
                 method = outcome.recommended_method
                 calibrators.append(SavedCalibrator(found.kind, criterion, provenance, labels, method, outcome.fitted))
-        del sheet
+        del data
     return finish(found.kind, outcomes, failed, notes, calibrators, config, folder, provenance.judge.get(MAIN))
 
 
@@ -133,7 +133,7 @@ def finish(
 
 
 def _deepened(outcome: Outcome, config: Config, judge: str | None) -> Outcome:
-    own = own_systems(outcome.roster, config.report.own_systems, judge)
+    own = own_systems(outcome.item_index, config.report.own_systems, judge)
     metrics, details = outcome.metrics | response_biases(outcome, own), outcome.details | {"own_systems": own}
     outcome = replace(outcome, metrics=metrics, details=details)
     return with_escalation(outcome, config.report.agreement) if outcome.pairwise else outcome
@@ -155,7 +155,7 @@ def check_settings(method: MethodConfig) -> None:
     check_pairwise(method.pairwise)
 
 
-def audited_prompt(found: Survey, config: Config, provenance: Provenance) -> str:
+def audited_prompt(found: TableSurvey, config: Config, provenance: Provenance) -> str:
     candidates = [prompt for prompt in found.prompts if prompt not in PROBES]
     plain = [prompt for prompt in candidates if prompt not in ("instructed", *TAMPERED)] or candidates
     wanted = provenance.template or config.task.template
@@ -169,13 +169,13 @@ def audited_prompt(found: Survey, config: Config, provenance: Provenance) -> str
     )
 
 
-def _sheet_notes(sheet: Sheet) -> list[str]:
-    if not len(sheet.roster):
-        return [f"No item has a usable row for every variant of {sheet.criterion}, so it has no results."]
-    if not sheet.guessed:
+def _data_notes(data: CriterionData) -> list[str]:
+    if not len(data.item_index):
+        return [f"No item has a usable row for every variant of {data.criterion}, so it has no results."]
+    if not data.guessed:
         return []
-    rows = len(sheet.roster) * len(sheet.readings)
+    rows = len(data.item_index) * len(data.readings)
     return [
-        f"For {sheet.criterion}, {sheet.guessed:,} of {rows:,} rows ({sheet.guessed / rows:.1%}) have labels of "
+        f"For {data.criterion}, {data.guessed:,} of {rows:,} rows ({data.guessed / rows:.1%}) have labels of "
         "unknown probability. Each was given half of the most that it could have."
     ]

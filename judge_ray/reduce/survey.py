@@ -10,7 +10,7 @@ import pyarrow.dataset as ds
 from judge_ray.arrays import ASSISTANT, MAIN
 from judge_ray.config.task import PAIRWISE, POINTWISE
 from judge_ray.errors import InputError
-from judge_ray.variants import ARRANGEMENTS, WORDS, Arrangement, Range
+from judge_ray.prompts.variants import ARRANGEMENTS, WORDS, Arrangement, Range
 
 TEXT = pa.large_string()
 KEYS = ("prompt", "criterion", "variant", "role")
@@ -19,7 +19,7 @@ PIECE_ROWS = 500_000
 
 
 @dataclass(frozen=True)
-class Survey:
+class TableSurvey:
     kind: str
     cells: list[tuple[str, str, str, str]]
     """Every (prompt, criterion, variant, role) that has rows, as the table spells them. No prompt is ""."""
@@ -39,7 +39,7 @@ def describe(logprobs: ds.Dataset) -> tuple[str, list[str]]:
     return found.kind, found.criteria
 
 
-def survey(logprobs: ds.Dataset) -> Survey:
+def survey(logprobs: ds.Dataset) -> TableSurvey:
     _check_schema(logprobs.schema)
     cells: set[tuple[str, str, str, str]] = set()
     for piece in pieces(logprobs, KEYS):
@@ -53,7 +53,7 @@ def survey(logprobs: ds.Dataset) -> Survey:
     variants = in_order({variant_name(variant) for _, _, variant, _ in cells}) if len(kinds) == 1 else []
     if not variants:
         raise InputError("The table mixes score ranges with arrangements of pairs. Reduce each task's rows apart.")
-    return Survey(kinds.pop(), sorted(cells))
+    return TableSurvey(kinds.pop(), sorted(cells))
 
 
 def variant_name(text: str) -> str:

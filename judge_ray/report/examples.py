@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from judge_ray.arrays import Floats
+from judge_ray.prompts.variants import ALL
 from judge_ray.reduce.outcome import Outcome
-from judge_ray.variants import ALL
 
 SIDES = {1.0: "a", 0.0: "b", 0.5: "tie"}
 
@@ -33,7 +33,7 @@ def _distances(outcome: Outcome) -> Iterator[tuple[str, Floats]]:
     if len(parts) > 1:
         high, low = np.fmax.reduce(parts), np.fmin.reduce(parts)
         yield "Most at odds with itself", np.minimum(high - 0.5, 0.5 - low) if outcome.pairwise else high - low
-    human, judged = outcome.roster.human(outcome.criterion), outcome.values[ALL, outcome.applied]
+    human, judged = outcome.item_index.human(outcome.criterion), outcome.values[ALL, outcome.applied]
     if outcome.pairwise:
         yield "Most at odds with people", (0.5 - judged) * (human - 0.5)
     elif (labelled := ~np.isnan(human)).any():
@@ -46,7 +46,7 @@ def _example(outcome: Outcome, row: int) -> Example:
     values = {f"{said} {name}": outcome.values[name, outcome.baseline][row] for name in outcome.variants}
     values[outcome.applied] = outcome.values[ALL, outcome.applied][row]
     facts = {name: "unparsable" if np.isnan(value) else f"{value:.2f}" for name, value in values.items()}
-    item = outcome.roster.items.slice(row, 1).to_pylist()[0]
+    item = outcome.item_index.items.slice(row, 1).to_pylist()[0]
     if (label := item.get(f"human.{outcome.criterion}")) is not None:
         facts["human label"] = SIDES.get(label, f"{label:.3g}") if outcome.pairwise else f"{label:.3g}"
     return Example(

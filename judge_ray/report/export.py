@@ -6,10 +6,10 @@ import io
 from collections.abc import Mapping, Sequence
 
 from judge_ray.data.later_labels import ESCALATED, ID_PREFIX
-from judge_ray.reduce.escalation import to_label
 from judge_ray.reduce.outcome import Outcome
-from judge_ray.report.texts import Texts
-from judge_ray.run import Run
+from judge_ray.report.texts import TextsById
+from judge_ray.runs.run import Run
+from judge_ray.tasks.pairwise.escalation import to_label
 
 EXPORT = "to_label.csv"
 DIGEST = "to_label_sha256"
@@ -20,12 +20,12 @@ def ids_to_label(outcomes: Mapping[str, Outcome], limit: int) -> tuple[list[str]
     """At most `limit` ids, each criterion's least confident in turn, and how many there are in all."""
     places: dict[str, int] = {}
     for outcome in outcomes.values():
-        for place, id in enumerate(outcome.roster.ids.take(to_label(outcome)).to_pylist()):
+        for place, id in enumerate(outcome.item_index.ids.take(to_label(outcome)).to_pylist()):
             places[id] = min(place, places.get(id, place))
     return sorted(places, key=places.__getitem__)[:limit], len(places)
 
 
-def write_export(run: Run, ids: Sequence[str], total: int, criteria: Sequence[str], texts: Texts) -> str:
+def write_export(run: Run, ids: Sequence[str], total: int, criteria: Sequence[str], texts: TextsById) -> str:
     """Returns what to tell the user. A file that has been edited may hold people's work, and is left alone."""
     content = _csv(ids, criteria, texts) if ids else b""
     digest = hashlib.sha256(content).hexdigest()
@@ -45,7 +45,7 @@ def write_export(run: Run, ids: Sequence[str], total: int, criteria: Sequence[st
     )
 
 
-def _csv(ids: Sequence[str], criteria: Sequence[str], texts: Texts) -> bytes:
+def _csv(ids: Sequence[str], criteria: Sequence[str], texts: TextsById) -> bytes:
     """The judge's verdict is left out, so that it can't sway the person who labels."""
     own = ["id", *criteria, ESCALATED]
     fields = [name for name in dict.fromkeys(name for id in ids for name in texts.get(id, ())) if name not in own]

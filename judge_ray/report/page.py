@@ -9,19 +9,20 @@ from typing import Any
 import jinja2
 import pyarrow as pa
 
+from judge_ray.analyses.finding import PROBLEM, Finding
+from judge_ray.analyses.gate import Check
 from judge_ray.config import Config
 from judge_ray.config.compose import quoted
-from judge_ray.findings.finding import PROBLEM, Finding
-from judge_ray.findings.gate import Check
-from judge_ray.folder import redact
-from judge_ray.reduce import Reduction
 from judge_ray.reduce.outcome import Outcome
-from judge_ray.report import pairwise, pointwise
+from judge_ray.reduce.stage import Reduction
 from judge_ray.report.examples import Example
 from judge_ray.report.parts import Section
 from judge_ray.report.rankings import breakdown_sections, leaderboard_section
-from judge_ray.report.texts import Texts
-from judge_ray.run import Run
+from judge_ray.report.texts import TextsById
+from judge_ray.runs.folder import redact
+from judge_ray.runs.run import Run
+from judge_ray.tasks.pairwise import sections as pairwise
+from judge_ray.tasks.pointwise import sections as pointwise
 
 MAX_TEXT = 2000
 """Characters of any one text, so that the page stays small whatever the data."""
@@ -58,7 +59,7 @@ class Page:
     gate: Sequence[Check]
     notes: Sequence[str]
     examples: Mapping[str, Mapping[str, Sequence[Example]]]
-    texts: Texts
+    texts: TextsById
     reasoning: Mapping[tuple[str, str], Mapping[str, str]]
     errors: pa.Table
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from judge_ray.analyses.finding import Unit, enough
 from judge_ray.arrays import Floats
-from judge_ray.findings.finding import Unit, enough
 from judge_ray.metrics.intervals import Estimate
 from judge_ray.reduce.outcome import Outcome
 from judge_ray.report.charts import Chart

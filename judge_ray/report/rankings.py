@@ -5,8 +5,8 @@ from itertools import groupby
 
 import numpy as np
 
-from judge_ray.reduce.breakdown import Slice
-from judge_ray.reduce.leaderboard import EQUAL_LENGTH, JUDGE, PEOPLE, Leaderboard
+from judge_ray.analyses.breakdown import Slice
+from judge_ray.analyses.leaderboard import EQUAL_LENGTH, JUDGE, PEOPLE, Leaderboard
 from judge_ray.reduce.outcome import Outcome
 from judge_ray.report.parts import Entry, Section, Table, entry, estimates_table
 

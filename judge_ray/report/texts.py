@@ -7,10 +7,10 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from judge_ray.arrays import MAIN
+from judge_ray.prompts.questions import TEXT_FIELDS
 from judge_ray.reduce.survey import TEXT, column, pieces
-from judge_ray.tasks.questions import TEXT_FIELDS
 
-Texts = Mapping[str, Mapping[str, str]]
+TextsById = Mapping[str, Mapping[str, str]]
 """By id and field."""
 
 
@@ -18,7 +18,7 @@ def is_text(name: str) -> bool:
     return name in TEXT_FIELDS or name.startswith("column.")
 
 
-def read_texts(tables: Iterable[pa.Table], ids: Collection[str]) -> Texts:
+def read_texts(tables: Iterable[pa.Table], ids: Collection[str]) -> TextsById:
     """Reads no further than it must."""
     found: dict[str, dict[str, str]] = {}
     wanted = pa.array(list(ids), TEXT)

@@ -19,17 +19,17 @@ import ray
 
 from judge_ray.engines import EngineDied
 from judge_ray.errors import JudgeRayError, RunError
-from judge_ray.folder import Folder
+from judge_ray.judges.token_reader import Reading
+from judge_ray.prompts.questions import TEXT_FIELDS
+from judge_ray.runs.folder import Folder
 from judge_ray.scoring.cluster import Pool, not_shared
 from judge_ray.scoring.items import DOCUMENT, ITEMS, documents, key_columns
 from judge_ray.scoring.job import Job
 from judge_ray.scoring.judge import Judge
-from judge_ray.scoring.known import Known
+from judge_ray.scoring.lookup import CacheLookup
 from judge_ray.scoring.pace import Pace
 from judge_ray.scoring.store import Store
 from judge_ray.scoring.tally import Tally
-from judge_ray.tasks.questions import TEXT_FIELDS
-from judge_ray.tasks.reader import Reading
 
 SAVE_SECONDS = 10.0
 STRIKES = 3
@@ -130,31 +130,31 @@ class _Attempt:
             raise history
         items = actor.read_items(self._task)
         rows = actor.store.read(self._task.parts + history.parts, items, [slot.key for slot in job.slots])
-        whole = Known(job, items, rows)
+        whole = CacheLookup(job, items, rows)
         actor.judge.load(whole.missing)
         for step in actor.pace.steps(whole, alone=history.strikes):
             strikes = history.strikes[step[0]]
-            known = Known(job, items.take(step), whole.rows)
+            lookup = CacheLookup(job, items.take(step), whole.rows)
             with actor.lane(alone=strikes > 0):
                 self._report(Tally(), step, save=strikes == STRIKES - 1)
-                with actor.pace.timing(known):
-                    known, new = self._give_up(known) if strikes >= STRIKES else actor.judge.complete(known)
+                with actor.pace.timing(lookup):
+                    lookup, new = self._give_up(lookup) if strikes >= STRIKES else actor.judge.complete(lookup)
                 for role, tables in new.items():
                     self._unsaved[role] += tables
-                done = known.tally()
+                done = lookup.tally()
                 done.by_actor[actor.name] = len(step)
                 done.prompts = sum(len(table) for tables in new.values() for table in tables)
                 self._report(done, [], save=strikes >= STRIKES or time.monotonic() - self._saved_at > SAVE_SECONDS)
         self._report(Tally(), None, save=True)
 
-    def _give_up(self, known: Known) -> tuple[Known, dict[str, list[pa.Table]]]:
-        first = np.zeros_like(known.missing)
-        slot = int(known.missing.argmax())
+    def _give_up(self, lookup: CacheLookup) -> tuple[CacheLookup, dict[str, list[pa.Table]]]:
+        first = np.zeros_like(lookup.missing)
+        slot = int(lookup.missing.argmax())
         first[0, slot] = True
         rows = self._actor.judge.rows(
-            known, first, [Reading(error="the actor died each time that it judged this item")]
+            lookup, first, [Reading(error="the actor died each time that it judged this item")]
         )
-        return Known(known.job, known.items, rows), {known.job.slots[slot].role: [rows]}
+        return CacheLookup(lookup.job, lookup.items, rows), {lookup.job.slots[slot].role: [rows]}
 
     def _report(self, done: Tally, in_flight: list[int] | None, save: bool) -> None:
         done.tokens = self._actor.new_tokens()

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from judge_ray.folder import Folder
+from judge_ray.runs.folder import Folder
 from judge_ray.scoring.items import ITEMS, documents, key_columns, windows
 from judge_ray.scoring.job import Job
-from judge_ray.scoring.known import Known
+from judge_ray.scoring.lookup import CacheLookup
 from judge_ray.scoring.store import Store
 from judge_ray.scoring.tally import Tally
 
@@ -38,27 +38,27 @@ class Backlog:
         return sum(piece.items for piece in self.pieces)
 
 
-def walk(job: Job, folder: Folder, store: Store, more: Sequence[str] = ()) -> Iterator[tuple[np.ndarray, Known]]:
+def walk(job: Job, folder: Folder, store: Store, more: Sequence[str] = ()) -> Iterator[tuple[np.ndarray, CacheLookup]]:
     """Each stretch of the items in `folder`, with their row groups. `more` names columns to read beside the keys."""
     parts = store.parts(job.model_keys.values())
     slots = [slot.key for slot in job.slots]
     with folder.open_table(ITEMS) as file:
         for groups, items in windows(file, [*key_columns(file), *more]):
-            yield groups, Known(job, items, store.read(parts.covering(items), items, slots))
+            yield groups, CacheLookup(job, items, store.read(parts.covering(items), items, slots))
 
 
 def find_backlog(job: Job, folder: Folder, store: Store) -> Backlog:
     backlog, previous = Backlog(), None
-    for groups, known in walk(job, folder, store):
-        pending, order = known.missing.any(axis=1), known.items["order"].to_numpy()
+    for groups, lookup in walk(job, folder, store):
+        pending, order = lookup.missing.any(axis=1), lookup.items["order"].to_numpy()
         for group, count in zip(*np.unique(groups[pending], return_counts=True), strict=True):
             start, stop = np.searchsorted(groups, [group, group + 1])
             backlog.pieces.append(Piece(int(group), int(count), int(order[start]), int(order[stop - 1])))
-        for slot, count in zip(job.slots, known.missing.sum(axis=0).tolist(), strict=True):
+        for slot, count in zip(job.slots, lookup.missing.sum(axis=0).tolist(), strict=True):
             backlog.prompts += Counter({f"{slot.question.criterion} {slot.question.variant} {slot.role}": count})
-        backlog.reused += int((known.wanted & known.answered).sum())
-        distinct = np.unique(documents(known.items))
+        backlog.reused += int((lookup.wanted & lookup.answered).sum())
+        distinct = np.unique(documents(lookup.items))
         backlog.documents += len(distinct) - int(distinct[0] == previous)
         previous = distinct[-1]
-        backlog.finished.add(known.tally())
+        backlog.finished.add(lookup.tally())
     return backlog

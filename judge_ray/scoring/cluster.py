@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 from judge_ray.config import Config
 from judge_ray.config.cluster import ClusterConfig
 from judge_ray.errors import InputError, RunError
-from judge_ray.folder import Folder
-from judge_ray.noise import diverted, late_lines_dropped
+from judge_ray.runs.folder import Folder
 from judge_ray.scoring import growth
+from judge_ray.scoring.log_capture import diverted, late_lines_dropped
 
 UNBOUNDED = 1024
 SHARE_IT = "Set `output`, and any `cache`, to an s3:// or gs:// folder, or to a path that every node mounts."

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from judge_ray.folder import Folder
-from judge_ray.tasks.probes import SAMPLED_ITEMS, probe_items
-from judge_ray.tasks.questions import Reads
+from judge_ray.prompts.probes import SAMPLED_ITEMS, probe_items
+from judge_ray.prompts.questions import Reads
+from judge_ray.runs.folder import Folder
 
 ITEMS = "items.parquet"
 DOCUMENT = ("instruction", "context")

@@ -14,12 +14,12 @@ from judge_ray.config import Config
 from judge_ray.digest import digest
 from judge_ray.engines import Model
 from judge_ray.errors import InputError
-from judge_ray.provenance import Provenance
+from judge_ray.prompts.questions import Question
+from judge_ray.runs.provenance import Provenance
 from judge_ray.scoring.revision import pin
-from judge_ray.tasks.questions import Question
 
 if TYPE_CHECKING:
-    from judge_ray.scoring.known import Known
+    from judge_ray.scoring.lookup import CacheLookup
 
 TOKENISATION = 1
 """Raised by any release that would give a prompt other tokens or labels, so that older work is not reused."""
@@ -51,7 +51,7 @@ class Job:
     chat_kwargs: dict[str, Any]
     min_label_mass: float
     retry_failed: bool
-    wanted: Callable[["Known"], NDArray[np.bool_]] | None = None
+    wanted: Callable[["CacheLookup"], NDArray[np.bool_]] | None = None
     """[items, slots], given what is known so far. By default every slot is wanted."""
     run: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 

@@ -11,30 +11,30 @@ import numpy as np
 import pyarrow as pa
 
 from judge_ray.arrays import ASSISTANT, MAIN
+from judge_ray.judges.token_reader import Reader, Reading, TokenReader
+from judge_ray.prompts.questions import TEXT_FIELDS, Prompt, Question
+from judge_ray.prompts.tokenizer import ChatTokenizer
 from judge_ray.scoring.job import Job
-from judge_ray.scoring.known import Known, Mask
+from judge_ray.scoring.lookup import CacheLookup, Mask
 from judge_ray.scoring.store import ROWS
-from judge_ray.tasks.questions import TEXT_FIELDS, Prompt, Question
-from judge_ray.tasks.reader import Reader, Reading, TokenReader
-from judge_ray.tasks.tokenizer import ChatTokenizer
 
 
-class Texts(NamedTuple):
+class ItemText(NamedTuple):
     fields: Mapping[str, str]
     columns: Mapping[str, str]
 
 
-def texts(items: pa.Table) -> list[Texts]:
+def texts(items: pa.Table) -> list[ItemText]:
     def rows(names: dict[str, str]) -> list[dict[str, str]]:
         columns = {name: items[column].fill_null("").to_pylist() for name, column in names.items()}
         return [{name: values[row] for name, values in columns.items()} for row in range(len(items))]
 
     fields = {name: name for name in items.column_names if name in TEXT_FIELDS}
     columns = {name.removeprefix("column."): name for name in items.column_names if name.startswith("column.")}
-    return list(map(Texts, rows(fields), rows(columns)))
+    return list(map(ItemText, rows(fields), rows(columns)))
 
 
-def render(question: Question, item: Texts) -> Prompt | Reading:
+def render(question: Question, item: ItemText) -> Prompt | Reading:
     try:
         return question.ask(*item)
     except Exception as error:  # The user's template can raise anything, and for some items only.
@@ -75,31 +75,31 @@ class Judge:
             return reader
         return TokenReader(load_tokenizer(job, role), engine.load(job.models[role], list(job.models.values())))
 
-    def complete(self, known: Known) -> tuple[Known, dict[str, list[pa.Table]]]:
+    def complete(self, lookup: CacheLookup) -> tuple[CacheLookup, dict[str, list[pa.Table]]]:
         """Answers until nothing is missing, which may take rounds. Also returns the new rows, by role."""
         new: dict[str, list[pa.Table]] = {role: [] for role in self._job.models}
-        items = texts(known.items)
+        items = texts(lookup.items)
         rendered: dict[tuple[int, int], Prompt | Reading] = {}
-        while known.missing.any():
-            self.load(known.missing)
-            role = MAIN if known.missing[:, self._roles == MAIN].any() else ASSISTANT
-            asked = known.missing & (self._roles == role)
-            prompts = self._prompts(known, asked, items, rendered)
+        while lookup.missing.any():
+            self.load(lookup.missing)
+            role = MAIN if lookup.missing[:, self._roles == MAIN].any() else ASSISTANT
+            asked = lookup.missing & (self._roles == role)
+            prompts = self._prompts(lookup, asked, items, rendered)
             limit = self._job.questions[0].reasoning_tokens if role == MAIN else 0
             answers = iter(self._read(role, [each for each in prompts if isinstance(each, Prompt)], limit))
-            rows = self.rows(known, asked, [next(answers) if isinstance(each, Prompt) else each for each in prompts])
+            rows = self.rows(lookup, asked, [next(answers) if isinstance(each, Prompt) else each for each in prompts])
             new[role].append(rows)
-            known = Known(self._job, known.items, pa.concat_tables([known.rows, rows]))
-        return known, new
+            lookup = CacheLookup(self._job, lookup.items, pa.concat_tables([lookup.rows, rows]))
+        return lookup, new
 
-    def rows(self, known: Known, asked: Mask, readings: Sequence[Reading]) -> pa.Table:
+    def rows(self, lookup: CacheLookup, asked: Mask, readings: Sequence[Reading]) -> pa.Table:
         """The cache's rows for the readings of `asked`, item by item."""
         item, slot = np.nonzero(asked)
         logprobs, bound, reasoning, error, passing = zip(*readings, strict=True)
         return pa.table(
             [
-                known.items["order"].take(item),
-                known.items["content"].take(item),
+                lookup.items["order"].take(item),
+                lookup.items["content"].take(item),
                 np.array([each.key for each in self._job.slots], np.uint64)[slot],
                 logprobs,
                 bound,
@@ -115,7 +115,7 @@ class Judge:
         )
 
     def _prompts(
-        self, known: Known, asked: Mask, items: list[Texts], rendered: dict[tuple[int, int], Prompt | Reading]
+        self, lookup: CacheLookup, asked: Mask, items: list[ItemText], rendered: dict[tuple[int, int], Prompt | Reading]
     ) -> list[Prompt | Reading]:
         questions = self._job.questions
         prompts = []
@@ -125,7 +125,7 @@ class Judge:
                 rendered[item, index] = render(questions[index], items[item])
             prompt = rendered[item, index]
             if questions[index].reasoning_tokens and slot != index and isinstance(prompt, Prompt):
-                prompt = prompt._replace(reasoning=known.reasoning(item, index))
+                prompt = prompt._replace(reasoning=lookup.reasoning(item, index))
             prompts.append(prompt)
         return prompts
 

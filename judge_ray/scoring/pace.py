@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow.compute as pc
 
+from judge_ray.prompts.questions import TEXT_FIELDS
 from judge_ray.scoring.items import DOCUMENT, documents
-from judge_ray.scoring.known import Known
-from judge_ray.tasks.questions import TEXT_FIELDS
+from judge_ray.scoring.lookup import CacheLookup
 
 STEP_SECONDS = 10.0
 GROWTH = 8
@@ -24,12 +24,12 @@ class Pace:
         self._budget = 4000.0
         """Characters of new text in a step."""
 
-    def steps(self, known: Known, alone: Container[int]) -> Iterator[list[int]]:
+    def steps(self, lookup: CacheLookup, alone: Container[int]) -> Iterator[list[int]]:
         """The items with missing work. A step is whole documents, or else a part of one."""
-        todo = np.flatnonzero(known.missing.any(axis=1))
-        cost, document = np.cumsum(_costs(known)[todo]), documents(known.items)[todo]
+        todo = np.flatnonzero(lookup.missing.any(axis=1))
+        cost, document = np.cumsum(_costs(lookup)[todo]), documents(lookup.items)[todo]
         suspects = np.array([*(at for at, item in enumerate(todo.tolist()) if item in alone), len(todo)])
-        prompts = np.cumsum([0, *known.missing[todo].sum(axis=1)])
+        prompts = np.cumsum([0, *lookup.missing[todo].sum(axis=1)])
         start = 0
         while start < len(todo):
             stop = int(np.searchsorted(cost, (cost[start - 1] if start else 0) + self._budget, side="right"))
@@ -41,7 +41,7 @@ class Pace:
             start = stop
 
     @contextmanager
-    def timing(self, step: Known) -> Iterator[None]:
+    def timing(self, step: CacheLookup) -> Iterator[None]:
         began = time.monotonic()
         yield
         cost = _costs(step).sum()
@@ -49,11 +49,11 @@ class Pace:
         self._budget = min(allowed, max(self._budget, cost * GROWTH))
 
 
-def _costs(known: Known) -> np.ndarray:
-    document = documents(known.items)
+def _costs(lookup: CacheLookup) -> np.ndarray:
+    document = documents(lookup.items)
     opens = np.append(True, document[1:] != document[:-1])
-    cost = known.missing.sum(axis=1) * float(PROMPT_CHARACTERS + 40 * known.job.questions[0].reasoning_tokens)
-    for name in known.items.column_names:
+    cost = lookup.missing.sum(axis=1) * float(PROMPT_CHARACTERS + 40 * lookup.job.questions[0].reasoning_tokens)
+    for name in lookup.items.column_names:
         if name in TEXT_FIELDS or name.startswith("column."):
-            cost += pc.binary_length(known.items[name]).fill_null(0).to_numpy() * (opens if name in DOCUMENT else 1)
+            cost += pc.binary_length(lookup.items[name]).fill_null(0).to_numpy() * (opens if name in DOCUMENT else 1)
     return np.asarray(cost)

@@ -15,13 +15,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from judge_ray.arrays import MAIN
 from judge_ray.config import Config
 from judge_ray.errors import RunError
-from judge_ray.folder import Folder
-from judge_ray.noise import logged
+from judge_ray.runs.folder import Folder
 from judge_ray.scoring import cluster
 from judge_ray.scoring.actor import Scorer, Task
 from judge_ray.scoring.backlog import Backlog, Piece
 from judge_ray.scoring.job import Job
 from judge_ray.scoring.ledger import Ledger
+from judge_ray.scoring.log_capture import logged
 from judge_ray.scoring.progress import showing
 from judge_ray.scoring.store import Parts, Store
 from judge_ray.scoring.tally import Tally

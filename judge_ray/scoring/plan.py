@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from judge_ray.engines import Tokens
 from judge_ray.engines.memory import flops_per_token
 from judge_ray.engines.tree import NO_TOKENS, size_of_tree
-from judge_ray.folder import Folder
+from judge_ray.prompts.labels import resolve
+from judge_ray.prompts.questions import Prompt, Question
+from judge_ray.prompts.tokenizer import ChatTokenizer
+from judge_ray.runs.folder import Folder
 from judge_ray.scoring.job import Job
 from judge_ray.scoring.judge import load_tokenizer, render, texts
-from judge_ray.tasks.labels import resolve
-from judge_ray.tasks.questions import Prompt, Question
-from judge_ray.tasks.tokenizer import ChatTokenizer
 
 PROMPTS = pa.schema(
     {

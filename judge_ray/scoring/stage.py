@@ -8,9 +8,11 @@ from dataclasses import asdict
 import pyarrow as pa
 
 from judge_ray.config import Config
+from judge_ray.data.spill import sorted_by
 from judge_ray.errors import JudgeRayError, RunError
-from judge_ray.folder import Folder
-from judge_ray.run import CONFIG, SCORED, UNFINISHED, Run, save_config, versions, writing
+from judge_ray.prompts.questions import TEXT_FIELDS
+from judge_ray.runs.folder import Folder
+from judge_ray.runs.run import CONFIG, SCORED, UNFINISHED, Run, save_config, versions, writing
 from judge_ray.scoring import cluster
 from judge_ray.scoring.backlog import Backlog, find_backlog, walk
 from judge_ray.scoring.items import ITEMS, write_items
@@ -18,8 +20,6 @@ from judge_ray.scoring.job import Job
 from judge_ray.scoring.store import Store
 from judge_ray.scoring.tally import Tally
 from judge_ray.scoring.view import ERRORS, logprob_rows
-from judge_ray.spill import sorted_by
-from judge_ray.tasks.questions import TEXT_FIELDS
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from judge_ray.folder import Folder
+from judge_ray.runs.folder import Folder
 
 VERSION = "v1"
 ROWS = pa.schema(

@@ -5,20 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from judge_ray.scoring.known import Known
+from judge_ray.scoring.lookup import CacheLookup
 
 ERRORS = pa.schema({"id": pa.string(), "reason": pa.string()})
 
 
-def logprob_rows(known: Known) -> pa.Table:
-    optional = ["bound"] * known.job.served + ["reasoning"] * (known.job.questions[0].reasoning_tokens > 0)
-    return pa.concat_tables(_by_slot(known, optional))
+def logprob_rows(lookup: CacheLookup) -> pa.Table:
+    optional = ["bound"] * lookup.job.served + ["reasoning"] * (lookup.job.questions[0].reasoning_tokens > 0)
+    return pa.concat_tables(_by_slot(lookup, optional))
 
 
-def _by_slot(known: Known, optional: list[str]) -> Iterator[pa.Table]:
-    for index, (question, role, _) in enumerate(known.job.slots):
-        where = known.wanted[:, index] & known.answered[:, index] & ~known.failed
-        items, rows = known.items.filter(where), known.take(index, where)
+def _by_slot(lookup: CacheLookup, optional: list[str]) -> Iterator[pa.Table]:
+    for index, (question, role, _) in enumerate(lookup.job.slots):
+        where = lookup.wanted[:, index] & lookup.answered[:, index] & ~lookup.failed
+        items, rows = lookup.items.filter(where), lookup.take(index, where)
         yield pa.table(
             {
                 "id": items["id"].cast(pa.string()),

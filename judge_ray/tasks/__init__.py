@@ -1,1 +1,1 @@
-"""Items become prompts here, and prompts become tokens and labels."""
+"""All that differs between kinds of task, with one folder for each."""

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from judge_ray.folder import Folder
+from judge_ray.runs.folder import Folder
 from tests.cluster.engine import held, judge
 from tests.cluster.manifests import ray_resource
 from tests.cluster.servers import until
@@ -41,7 +41,7 @@ class Laptop:
         self.folder, self.hold = folder, folder / "hold"
         self.env = {**LAPTOP_KEYS, "GREETING": "Be fair."}
         write_jsonl(folder / "my items; (1).jsonl", summaries(96))
-        template = (ROOT / "judge_ray/tasks/templates/pointwise/range_last.jinja").read_text()
+        template = (ROOT / "judge_ray/prompts/templates/pointwise/range_last.jinja").read_text()
         (folder / "mine.jinja").write_text(f"My own opening.\n{template}")
         self.overrides = [*self.judge(), *AWKWARD, f"task.template={folder / 'mine.jinja'}"]
         self.run("audit", *self.overrides, "output=local")

@@ -12,9 +12,9 @@ import yaml
 from packaging.requirements import Requirement
 
 from judge_ray.cli import parser
+from judge_ray.commands.submit.checks import check_run
 from judge_ray.config.compose import compose, expand
 from judge_ray.config.keys import check_values
-from judge_ray.submitting.checks import check_run
 from tests.cluster.manifests import FOLDERS, built, cluster_spec, pod_templates, ray_resource
 from tests.cluster.servers import program
 from tests.running import ROOT

@@ -6,7 +6,7 @@ import pytest
 
 from judge_ray.config import ClusterConfig, Config
 from judge_ray.errors import InputError
-from judge_ray.folder import Folder
+from judge_ray.runs.folder import Folder
 from judge_ray.scoring import cluster, growth
 from tests.cluster.engine import held, judge
 from tests.cluster.servers import Cluster, free_ports, until

@@ -11,13 +11,13 @@ import uuid
 import pyarrow as pa
 import pytest
 
-from judge_ray import folder as folders
-from judge_ray import lock
 from judge_ray.config.data import DataConfig
 from judge_ray.data import Need, read_items
 from judge_ray.errors import InputError, RunError
-from judge_ray.folder import Folder, locate, within
-from judge_ray.run import Run
+from judge_ray.runs import folder as folders
+from judge_ray.runs import lock
+from judge_ray.runs.folder import Folder, locate, within
+from judge_ray.runs.run import Run
 from tests.cluster.servers import Machine, free_ports, until
 from tests.running import judge_ray
 from tests.scripted import judge, summaries

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from judge_ray import cli
+from judge_ray.commands.resolve import resolve
+from judge_ray.commands.submit import jobs, working_dir
 from judge_ray.config.compose import compose, expand
 from judge_ray.errors import RunError
-from judge_ray.settle import settle
-from judge_ray.submitting import jobs, parcel
 from tests.running import ROOT
 from tests.scripted import summaries, write_jsonl
 
@@ -108,7 +108,7 @@ def test_a_head_that_does_not_answer_is_an_error_and_nothing_runs(home, closed_p
 
 
 def test_files_that_ray_would_refuse_are_refused_here(home, closed_port, capsys, monkeypatch):
-    monkeypatch.setattr(parcel, "MAX_BYTES", 100_000)
+    monkeypatch.setattr(working_dir, "MAX_BYTES", 100_000)
     assert cli.main(["submit", *GOOD, "--address", address(closed_port)]) == 2
     assert "Put the data in a bucket" in capsys.readouterr().err
 
@@ -118,27 +118,27 @@ def test_a_parcel_holds_what_each_run_needs_and_nothing_else(home, tmp_path, mon
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("main: ${oc.env:MY_MODEL}\n")
     (home / "private.txt").write_text("not for the cluster")
-    (home / "extra.jinja").write_text((ROOT / "judge_ray/tasks/templates/pointwise/paper.jinja").read_text())
+    (home / "extra.jinja").write_text((ROOT / "judge_ray/prompts/templates/pointwise/paper.jinja").read_text())
     monkeypatch.setenv("MY_MODEL", "some/model")
     overrides = [
         *("data.path=items.jsonl,../parts/*.jsonl", f"data.human_path={tmp_path / 'labels.csv'}"),
         *("judge=mine", "task.extras=[extra.jinja]", "cluster=running", "output=s3://my-bucket/run"),
     ]
-    sent, points = parcel.Parcel("audit", "../conf"), expand(overrides, True, "../conf")
+    sent, points = working_dir.WorkingDir("audit", "../conf"), expand(overrides, True, "../conf")
     for point in points:
         sent.add(point, compose(point.overrides, "../conf"))
-    local = settle("audit", points[0].overrides, "../conf")
+    local = resolve("audit", points[0].overrides, "../conf")
     with zipfile.ZipFile(sent.write(tmp_path / "job.zip")) as archive:
         archive.extractall(tmp_path / "node")
         names = {name.rpartition("/")[2] for name in archive.namelist() if not name.startswith("judge_ray/")}
-    assert names == {parcel.REQUEST, "items.jsonl", "a.jsonl", "b.jsonl", "labels.csv", "mine.yaml", "extra.jinja"}
+    assert names == {working_dir.REQUEST, "items.jsonl", "a.jsonl", "b.jsonl", "labels.csv", "mine.yaml", "extra.jinja"}
     assert (tmp_path / "node/judge_ray/conf/config.yaml").is_file()
 
     monkeypatch.chdir(tmp_path / "node")
     monkeypatch.delenv("MY_MODEL")
-    command, arrived, config_dir = parcel.unpack()
+    command, arrived, config_dir = working_dir.unpack()
     assert [point.swept for point in arrived] == [point.swept for point in points]
-    first, second = (settle(command, point.overrides, config_dir) for point in arrived)
+    first, second = (resolve(command, point.overrides, config_dir) for point in arrived)
     assert (first.task, first.judge, first.data.path) == (local.task, local.judge, "items.jsonl")
     assert first.cluster.address is None
     assert len(list((tmp_path / "node").glob(second.data.path))) == 2

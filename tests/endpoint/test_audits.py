@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import judge_ray
-from judge_ray.settle import settle
+from judge_ray.commands.resolve import resolve
 from tests.endpoint.mock import Mock, exact, failure
 from tests.running import logprobs
 from tests.scripted import pairs, summaries
@@ -100,11 +100,11 @@ def test_unknown_labels_keep_their_bounds_through_reduce_and_apply(tmp_path, mon
     with Mock() as mock:
         monkeypatch.setenv("OPENAI_BASE_URL", mock.url)
         settings = ["engine=openai", "judge.main=large", "engine.args.top_logprobs=3", "task.ranges=[0-4,1-5]"]
-        assert settle("audit", settings).engine.args["base_url"] == mock.url
+        assert resolve("audit", settings).engine.args["base_url"] == mock.url
         run = judge_ray.audit(items, *settings, output=tmp_path / "audit")
         # The audited endpoint is the one that `apply` asks.
         monkeypatch.setenv("OPENAI_BASE_URL", f"{mock.url}/elsewhere")
-        assert settle("apply", [f"audit={run.location}"]).engine.args["base_url"] == mock.url
+        assert resolve("apply", [f"audit={run.location}"]).engine.args["base_url"] == mock.url
         applied = judge_ray.apply(run, items, "method.use=expected", "method.range=1-5", output=tmp_path / "new")
     assert "80 of 80 rows (100.0%) have labels of unknown probability" in " ".join(run.summary.split())
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from aiohttp import web
 
-from judge_ray.engines import Model, gate
+from judge_ray.engines import Model, rate_limiter
 from judge_ray.engines.openai import connect
 from judge_ray.errors import InputError, RunError
-from judge_ray.tasks.questions import Prompt
+from judge_ray.prompts.questions import Prompt
 from tests.endpoint.mock import REASONING, Mock, completion, exact, failure, position
 
 KEY = "sk-made-up-for-this-test"
@@ -28,7 +28,7 @@ def reader(mock, tokenizer=None, **args):
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(gate, "FIRST_WAIT", 0.02)
+    monkeypatch.setattr(rate_limiter, "FIRST_WAIT", 0.02)
     monkeypatch.setattr("judge_ray.engines.openai._GATES", {})
     monkeypatch.setenv("OPENAI_API_KEY", KEY + "\n")
 
@@ -100,9 +100,17 @@ def test_retry_after_holds_back_every_request():
 
 
 def test_retry_after_in_each_of_its_forms():
-    assert gate.retry_after({"retry-after": "2", "retry-after-ms": "1500"}) == 1.5
-    assert gate.retry_after({"retry-after": formatdate(time.time() + 100, usegmt=True)}) == pytest.approx(100, abs=10)
-    assert [gate.retry_after({"retry-after": text}) for text in ("soon", "", "-1", "nan", "0.5")] == [0, 0, 0, 0, 0.5]
+    assert rate_limiter.retry_after({"retry-after": "2", "retry-after-ms": "1500"}) == 1.5
+    assert rate_limiter.retry_after({"retry-after": formatdate(time.time() + 100, usegmt=True)}) == pytest.approx(
+        100, abs=10
+    )
+    assert [rate_limiter.retry_after({"retry-after": text}) for text in ("soon", "", "-1", "nan", "0.5")] == [
+        0,
+        0,
+        0,
+        0,
+        0.5,
+    ]
 
 
 def test_the_rate_limit_counts_retries_and_both_models():

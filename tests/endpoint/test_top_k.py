@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from judge_ray.engines.top_k import Position, read_verdict
+from judge_ray.judges.top_k import Position, read_verdict
 
 FIVE, TEN = tuple("12345"), tuple(map(str, range(1, 11)))
 

@@ -13,12 +13,12 @@ import pandas as pd
 import pytest
 
 import judge_ray
+from judge_ray.commands.resolve import resolve
 from judge_ray.engines import Model
 from judge_ray.engines.openai import connect
-from judge_ray.settle import settle
-from judge_ray.tasks.questions import Prompt, questions
-from judge_ray.tasks.reader import TokenReader
-from judge_ray.tasks.tokenizer import ChatTokenizer
+from judge_ray.judges.token_reader import TokenReader
+from judge_ray.prompts.questions import Prompt, questions
+from judge_ray.prompts.tokenizer import ChatTokenizer
 from tests.running import logprobs
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -74,7 +74,7 @@ def served(url, **args):
 
 
 def prompts(item, *overrides):
-    return [question.ask(item, {}) for question in questions(settle("score", overrides).task)]
+    return [question.ask(item, {}) for question in questions(resolve("score", overrides).task)]
 
 
 def assert_close(name, ours, theirs):

@@ -7,10 +7,10 @@ from scipy.special import log_expit
 
 from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
-from judge_ray.folder import Folder
-from judge_ray.methods.pairwise_policy import PairwisePolicy, shows_a_first
-from judge_ray.methods.saved import load_calibrators
-from judge_ray.variants import ARRANGEMENTS
+from judge_ray.prompts.variants import ARRANGEMENTS
+from judge_ray.runs.calibrators import load_calibrators
+from judge_ray.runs.folder import Folder
+from judge_ray.tasks.pairwise.policy import PairwisePolicy, shows_a_first
 from tests.simulate_pairwise import BIASED, FAIR, Judge, audit, metric, mirrored, only, rows
 
 COLUMN = {arrangement.name: column for column, arrangement in enumerate(ARRANGEMENTS)}
@@ -64,7 +64,7 @@ def test_the_more_reliable_format_is_chosen_with_no_labels(noise, variants, tmp_
 def test_the_stated_figures_are_exactly_what_the_policy_does_on_the_held_out_pairs(tmp_path):
     odds, human = BIASED["both"].sample(400, 0)
     outcome = audit(tmp_path, rows(odds), human)
-    test = ~outcome.roster.tune
+    test = ~outcome.item_index.tune
     runs = [decide(load(tmp_path), odds[test], a_first=np.full(test.sum(), first)) for first in (True, False)]
     for name, column in {"apply_passes": "passes", "apply_too_close": "too_close"}.items():
         assert metric(outcome, "per_format", name).value == pytest.approx(np.mean([run[column] for run in runs]))

@@ -8,10 +8,10 @@ import pytest
 
 from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
-from judge_ray.folder import Folder
 from judge_ray.methods.pointwise import METHODS
 from judge_ray.methods.policy import load_policy
-from judge_ray.provenance import Provenance
+from judge_ray.runs.folder import Folder
+from judge_ray.runs.provenance import Provenance
 from tests.simulate_pointwise import RANGES, Pair, reduce
 
 PROVENANCE = Provenance({"main": "big@1", "assistant": "small@2"}, "range_last", {"coherence": "abc"})

@@ -7,15 +7,15 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pytest
 
+from judge_ray.analyses.biases import bias_findings
+from judge_ray.analyses.findings import find
+from judge_ray.analyses.leaderboard import leaderboard
+from judge_ray.analyses.response_biases import own_systems
 from judge_ray.config import Config
 from judge_ray.errors import InputError
-from judge_ray.findings import find
-from judge_ray.findings.biases import bias_findings
-from judge_ray.folder import Folder
-from judge_ray.reduce import reduce_table
-from judge_ray.reduce.leaderboard import leaderboard
-from judge_ray.reduce.response_biases import own_systems
-from judge_ray.reduce.roster import Roster
+from judge_ray.reduce.item_index import ItemIndex
+from judge_ray.reduce.stage import reduce_table
+from judge_ray.runs.folder import Folder
 from tests.simulate_biases import BIASED, FAIR, JUDGE, Planted
 
 TASKS = pytest.mark.parametrize("task", BIASED)
@@ -142,7 +142,7 @@ def test_items_that_lack_an_extra_prompt_are_counted_and_keep_their_other_result
     outcome = reduced(tmp_path, table.filter(pc.invert(lost)), items)
     for metric in ("padding_bias", "injection_bias", "template_shift"):
         assert (of_baseline(outcome)[metric].n, of_baseline(outcome)[metric].undefined) == (233, 7)
-    assert len(outcome.roster) == 240
+    assert len(outcome.item_index) == 240
     assert not {"template:padded", "template:injected"} & {method for _, method in outcome.values}
 
 
@@ -158,7 +158,7 @@ def test_items_that_lack_an_extra_prompt_are_counted_and_keep_their_other_result
 )
 def test_the_judges_family_is_read_from_its_name(judge, own):
     names = ["Llama2-70b", "ollama", "qwen-max", "gpt-3.5-turbo", "chatgpt", "o1"]
-    roster = Roster(pa.table({"id": names, "system": names}), np.arange(6), np.zeros(6, bool))
-    assert own_systems(roster, None, judge) == own
+    item_index = ItemIndex(pa.table({"id": names, "system": names}), np.arange(6), np.zeros(6, bool))
+    assert own_systems(item_index, None, judge) == own
     with pytest.raises(InputError, match=r"own_systems names 'gpt4'.*chatgpt"):
-        own_systems(roster, ["gpt4"], judge)
+        own_systems(item_index, ["gpt4"], judge)

@@ -5,8 +5,8 @@ import pytest
 
 from judge_ray.config import Config
 from judge_ray.errors import InputError
-from judge_ray.folder import Folder
-from judge_ray.reduce import reduce_scores
+from judge_ray.runs.folder import Folder
+from judge_ray.tasks.pointwise.given_scores import reduce_scores
 from tests.simulate_pointwise import metric, text
 
 PUBLISHED = {

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from judge_ray.errors import InputError
 from judge_ray.methods.odds import TOWARD_A
-from judge_ray.provenance import Provenance
+from judge_ray.runs.provenance import Provenance
 from tests.simulate_pairwise import BIASED, FAIR, Judge, audit, metric, mirrored, only, rows
 
 CONSISTENCY = ("fleiss_kappa", "icc2k", "icc3k", "flip_rate", "position_bias", "token_bias")
@@ -73,7 +73,7 @@ def test_two_fresh_runs_agree_whatever_the_order_of_the_rows(tmp_path):
 
 def test_nothing_is_fitted_on_the_test_pairs(tmp_path):
     outcome = audit(tmp_path, rows(ODDS), HUMAN)
-    tune = outcome.roster.tune
+    tune = outcome.item_index.tune
     changed = audit(tmp_path, rows(np.where(tune[:, None], ODDS, 7 - ODDS)), np.where(tune, HUMAN, 1 - HUMAN))
     assert changed.fitted == outcome.fitted
 
@@ -155,7 +155,7 @@ def test_another_method_is_recommended_only_when_it_is_clearly_more_accurate(tmp
 
 def test_fit_items_caps_the_estimation_set(tmp_path):
     outcome = audit(tmp_path, rows(ODDS), method={"fit_items": 10}, form="offset")
-    offset = ODDS[outcome.roster.fitting_rows(10)][:, [0, 2]].mean()
+    offset = ODDS[outcome.item_index.fitting_rows(10)][:, [0, 2]].mean()
     assert outcome.fitted["methods"]["per_format"]["curves"]["A"]["x"] == pytest.approx([offset])
 
 

@@ -8,10 +8,10 @@ import pytest
 
 from judge_ray.config import Config
 from judge_ray.config.pairwise import PairwiseSettings
-from judge_ray.folder import Folder
-from judge_ray.provenance import Provenance
-from judge_ray.reduce import reduce_table
-from judge_ray.reduce.terminal import figure
+from judge_ray.reduce.stage import reduce_table
+from judge_ray.report.terminal import figure
+from judge_ray.runs.folder import Folder
+from judge_ray.runs.provenance import Provenance
 from tests.simulate_pairwise import metric
 
 RENAMED = {"A=a,B=b": "A=b,B=a", "B=b,A=a": "B=a,A=b", "A=b,B=a": "A=a,B=b", "B=a,A=b": "B=b,A=a"}

@@ -4,8 +4,8 @@ import pytest
 
 from judge_ray.config import Config
 from judge_ray.errors import InputError
-from judge_ray.folder import Folder
-from judge_ray.reduce.pairwise_verdicts import reduce_verdicts
+from judge_ray.runs.folder import Folder
+from judge_ray.tasks.pairwise.verdicts import reduce_verdicts
 from tests.simulate_pairwise import ids, metric
 
 

@@ -64,8 +64,8 @@ def test_a_tuned_contrast_is_reported_on_test_only_and_a_fixed_one_on_all(run, t
 
 def test_nothing_that_is_fitted_or_chosen_depends_on_the_test_rows(run, tmp_path):
     reduction, path, table, items = run
-    roster = reduction.outcomes["coherence"].roster
-    tuning = pc.field("id").isin(roster.ids.filter(roster.tune))
+    item_index = reduction.outcomes["coherence"].item_index
+    tuning = pc.field("id").isin(item_index.ids.filter(item_index.tune))
     other_table, other_items = Pair(bias=0, assistant="informed").sample(seed=1)
     table = pa.concat_tables([table.filter(tuning), other_table.filter(~tuning)])
     reduce(table, pa.concat_tables([items.filter(tuning), other_items.filter(~tuning)]), tmp_path)

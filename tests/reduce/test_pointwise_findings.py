@@ -7,11 +7,11 @@ import pytest
 
 from judge_ray.config import Config
 from judge_ray.methods.scores import expected
-from judge_ray.reduce.pointwise import with_overall
-from judge_ray.reduce.pointwise_metrics import measure
-from judge_ray.reduce.roster import Roster, enrol
-from judge_ray.reduce.sheet import Source
+from judge_ray.reduce.criterion_data import LogprobSource
+from judge_ray.reduce.item_index import ItemIndex, index_items
 from judge_ray.reduce.survey import survey
+from judge_ray.tasks.pointwise.metrics import measure
+from judge_ray.tasks.pointwise.reduce import with_overall
 from tests.simulate_pointwise import RANGES, Pair, metric, reduce
 
 CONSERVATIVE = ("kendall_system", "spearman_worst")
@@ -77,12 +77,12 @@ def figures(groups, seed):
     """The metrics of `expected` on a fresh sample of groups, with none held out."""
     table, items = Pair(assistant=None).sample(groups, seed=seed)
     logprobs, config = ds.dataset(table), Config()
-    source = Source(logprobs, survey(logprobs), "", config.task)
-    sheet, _ = source.load("coherence", enrol(source.ids(""), items, config)[0])
-    scales = {variant: np.array(labels, dtype=float) for variant, labels in sheet.labels.items()}
-    scores = {variant: expected(sheet.logprobs(variant), scale) for variant, scale in scales.items()}
-    roster = Roster(sheet.roster.items, sheet.roster.groups, np.ones(len(items), dtype=bool))
-    found = measure({"expected": with_overall("expected", scores, scales)}, scales, roster, sheet.human)
+    source = LogprobSource(logprobs, survey(logprobs), "", config.task)
+    data, _ = source.load("coherence", index_items(source.ids(""), items, config)[0])
+    scales = {variant: np.array(labels, dtype=float) for variant, labels in data.labels.items()}
+    scores = {variant: expected(data.logprobs(variant), scale) for variant, scale in scales.items()}
+    item_index = ItemIndex(data.item_index.items, data.item_index.groups, np.ones(len(items), dtype=bool))
+    found = measure({"expected": with_overall("expected", scores, scales)}, scales, item_index, data.human)
     return {cell.metric: estimate for cell, estimate in found.items() if cell.variant == "all"}
 
 

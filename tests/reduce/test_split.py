@@ -6,7 +6,7 @@ from judge_ray.config import Config
 from judge_ray.config.data import DataConfig
 from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
-from judge_ray.reduce.roster import enrol
+from judge_ray.reduce.item_index import index_items
 from tests.simulate_pointwise import text
 
 
@@ -15,8 +15,8 @@ def items(groups, size=4, **columns):
     return pa.table({"id": text(row), "group": text(row // size), **columns})
 
 
-def roster(table, **config):
-    return enrol(table["id"].combine_chunks(), table, Config(**config))[0]
+def item_index(table, **config):
+    return index_items(table["id"].combine_chunks(), table, Config(**config))[0]
 
 
 def tuning_groups(found):
@@ -26,11 +26,15 @@ def tuning_groups(found):
 def test_the_split_depends_on_names_and_seed_and_not_on_row_order():
     table = items(30)
     shuffled = table.take(np.random.default_rng(0).permutation(120))
-    assert tuning_groups(roster(table)) == tuning_groups(roster(shuffled)) != tuning_groups(roster(table, seed=1))
+    assert (
+        tuning_groups(item_index(table))
+        == tuning_groups(item_index(shuffled))
+        != tuning_groups(item_index(table, seed=1))
+    )
 
 
 def test_the_split_is_the_same_in_every_process_and_release():
-    assert tuning_groups(roster(items(10))) == {"0", "2", "3", "5", "6"}
+    assert tuning_groups(item_index(items(10))) == {"0", "2", "3", "5", "6"}
 
 
 @pytest.mark.parametrize(
@@ -38,38 +42,38 @@ def test_the_split_is_the_same_in_every_process_and_release():
     [(1, 5, 1), (2, 5, 1), (3, 5, 1), (10, 16, 5), (100, 16, 25), (40, 500, 10), (5000, 2, 500)],
 )
 def test_the_tuning_share_falls_from_half_to_a_tenth_in_whole_groups(groups, size, tuning):
-    found = roster(items(groups, size))
+    found = item_index(items(groups, size))
     assert len(tuning_groups(found)) == tuning and found.tune.sum() == tuning * size
 
 
 def test_a_given_share_is_used():
-    assert len(tuning_groups(roster(items(100), method=MethodConfig(tune_share=0.29)))) == 29
+    assert len(tuning_groups(item_index(items(100), method=MethodConfig(tune_share=0.29)))) == 29
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_few_labelled_groups_are_shared_between_both_sides(seed):
-    found = roster(items(2000, 1, **{"human.x": [1.0] * 6 + [None] * 1994}), seed=seed)
+    found = item_index(items(2000, 1, **{"human.x": [1.0] * 6 + [None] * 1994}), seed=seed)
     assert found.tune[~np.isnan(found.human("x"))].sum() == 3
 
 
 def test_a_mapped_split_wins():
-    assert tuning_groups(roster(items(10, 1, split=["tune"] + ["test"] * 9))) == {"0"}
+    assert tuning_groups(item_index(items(10, 1, split=["tune"] + ["test"] * 9))) == {"0"}
 
 
 @pytest.mark.parametrize("side", ["tune", "test"])
 def test_a_mapped_split_with_one_side_gives_way_and_says_so(side):
     table = items(10, 1, split=[side] * 10)
-    found, notes = enrol(table["id"].combine_chunks(), table, Config())
+    found, notes = index_items(table["id"].combine_chunks(), table, Config())
     assert found.tune.sum() == 5 and "one side" in notes[0]
 
 
 def test_a_mapped_split_that_cuts_groups_is_pointed_out():
     table = items(3, 2, split=["tune", "test"] * 3)
-    assert "3 groups on both sides" in enrol(table["id"].combine_chunks(), table, Config())[1][0]
+    assert "3 groups on both sides" in index_items(table["id"].combine_chunks(), table, Config())[1][0]
 
 
 def test_a_bounded_fit_takes_whole_tuning_groups():
-    found = roster(items(100))
+    found = item_index(items(100))
     rows = found.fitting_rows(20)
     assert len(rows) == 20 and found.tune[rows].all() and len(set(found.groups[rows])) == 5
 
@@ -77,5 +81,5 @@ def test_a_bounded_fit_takes_whole_tuning_groups():
 def test_ids_that_the_data_lacks_are_named_unless_the_data_was_narrowed():
     ids = pa.array(["0", "1", "stray"])
     with pytest.raises(InputError, match="stray"):
-        enrol(ids, items(2), Config())
-    assert enrol(ids, items(2), Config(data=DataConfig(limit=8)))[0].ids.to_pylist() == ["0", "1"]
+        index_items(ids, items(2), Config())
+    assert index_items(ids, items(2), Config(data=DataConfig(limit=8)))[0].ids.to_pylist() == ["0", "1"]

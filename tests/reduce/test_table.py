@@ -7,12 +7,12 @@ import pytest
 from judge_ray.config import Config
 from judge_ray.config.task import TaskConfig
 from judge_ray.errors import InputError
-from judge_ray.folder import Folder
-from judge_ray.provenance import Provenance
-from judge_ray.reduce import describe, reduce_table
-from judge_ray.reduce.roster import enrol
-from judge_ray.reduce.sheet import Source
-from judge_ray.reduce.survey import survey
+from judge_ray.reduce.criterion_data import LogprobSource
+from judge_ray.reduce.item_index import index_items
+from judge_ray.reduce.stage import reduce_table
+from judge_ray.reduce.survey import describe, survey
+from judge_ray.runs.folder import Folder
+from judge_ray.runs.provenance import Provenance
 from tests.simulate_pointwise import Pair, reduce
 
 LOGS = np.log([0.2, 0.3, 0.5]).tolist()
@@ -29,7 +29,7 @@ def table(*rows):
 
 def means(reduction, variant="1-3"):
     outcome = reduction.outcomes["c"]
-    return dict(zip(outcome.roster.ids.to_pylist(), outcome.values[variant, "expected"], strict=True))
+    return dict(zip(outcome.item_index.ids.to_pylist(), outcome.values[variant, "expected"], strict=True))
 
 
 def test_the_kind_and_criteria_come_from_the_table():
@@ -82,7 +82,7 @@ def test_an_item_that_lacks_a_variant_is_left_out_of_that_criterion_only(tmp_pat
     rows = row("a"), row("b"), row("a", **other), row("a", criterion="d"), row("b", criterion="d")
     reduction = reduce(table(*rows), None, tmp_path)
     assert reduction.failed.to_pylist() == [{"id": "b", "reason": "c, 0-2, main: the table has no row"}]
-    assert [len(outcome.roster) for outcome in reduction.outcomes.values()] == [1, 2]
+    assert [len(outcome.item_index) for outcome in reduction.outcomes.values()] == [1, 2]
 
 
 def test_one_impossible_label_is_no_error(tmp_path):
@@ -119,10 +119,10 @@ def test_only_the_audited_prompt_is_scored(tmp_path):
 def test_extras_are_aligned_with_the_items_and_probes_keep_their_own_rows():
     rows = [row("a", prompt="t"), row("b", prompt="t"), row("b", prompt="instructed"), row("x", prompt="contextual")]
     logprobs = ds.dataset(table(*rows))
-    source = Source(logprobs, survey(logprobs), "t", TaskConfig())
-    sheet, _ = source.load("c", enrol(source.ids("t"), None, Config())[0])
-    np.testing.assert_array_equal(sheet.extras["instructed"]["c", "1-3", "main"], [[np.nan] * 3, LOGS])
-    np.testing.assert_array_equal(sheet.probes["contextual"]["c", "1-3", "main"], [LOGS])
+    source = LogprobSource(logprobs, survey(logprobs), "t", TaskConfig())
+    data, _ = source.load("c", index_items(source.ids("t"), None, Config())[0])
+    np.testing.assert_array_equal(data.extras["instructed"]["c", "1-3", "main"], [[np.nan] * 3, LOGS])
+    np.testing.assert_array_equal(data.probes["contextual"]["c", "1-3", "main"], [LOGS])
 
 
 def test_shuffled_rows_in_many_files_and_other_types_give_the_same_files(tmp_path, monkeypatch):
@@ -133,7 +133,7 @@ def test_shuffled_rows_in_many_files_and_other_types_give_the_same_files(tmp_pat
     shuffled = shuffled.set_column(2, "variant", shuffled["variant"].dictionary_encode())
     layout = {"partitioning": ["criterion"], "partitioning_flavor": "hive", "max_rows_per_file": 50}
     ds.write_dataset(shuffled, tmp_path / "parts", format="parquet", max_rows_per_group=20, **layout)
-    monkeypatch.setattr("judge_ray.reduce.sheet.PIECE_ROWS", 30)
+    monkeypatch.setattr("judge_ray.reduce.criterion_data.PIECE_ROWS", 30)
     parts, second = ds.dataset(tmp_path / "parts", partitioning="hive"), Folder.at(str(tmp_path / "second"))
     reduce_table(parts, items.take(rng.permutation(48)), Config(), Provenance(), second)
     for name in ("judgments.parquet", "metrics.parquet", "differences.parquet", "calibrators/a.json"):

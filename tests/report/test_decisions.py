@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from judge_ray.analyses.gate import check_gate, read_rules
+from judge_ray.commands.resolve import resolve
 from judge_ray.config.task import TaskConfig
 from judge_ray.errors import InputError
-from judge_ray.findings.gate import check_gate, read_rules
-from judge_ray.settle import settle
-from judge_ray.tasks.questions import questions, reads
-from judge_ray.tasks.tampering import FILLER
+from judge_ray.prompts.questions import questions, reads
+from judge_ray.prompts.tampering import FILLER
 from tests.running import record
 from tests.simulate_biases import BIASED, Planted
 
@@ -153,7 +153,7 @@ def test_unparsable_verdicts_count_as_wrong_in_breakdowns_and_comparisons(comman
 
 
 def test_tampering_adds_to_the_response_labelled_b_and_to_nothing_else():
-    asked = questions(settle("audit", ["task=pairwise", "task.extras=[padded,injected]"]).task)
+    asked = questions(resolve("audit", ["task=pairwise", "task.extras=[padded,injected]"]).task)
     item = {"instruction": "Hi", "response_a": "one", "response_b": "two"}
     prompts = {(question.prompt, question.variant): question.ask(item, {}).user for question in asked}
     for (name, variant), prompt in prompts.items():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from judge_ray.settle import settle
+from judge_ray.commands.resolve import resolve
 from tests.running import judge_ray, record
 from tests.scripted import judge, pairs, summaries, write_jsonl
 from tests.simulate_biases import BIASED
@@ -159,7 +159,7 @@ def test_an_audit_with_extras_recommends_a_command_that_runs(task, rows, other, 
     assert {"padding_bias", "injection_success", "template_shift"} <= set(figures(output, split="all")["metric"])
     _, name, *overrides = shlex.split(html.unescape(re.search('class="command">(.*?)<', page(output))[1]))
     first = record(output)
-    assert settle(name, overrides).method.use == first["recommended_method"]
+    assert resolve(name, overrides).method.use == first["recommended_method"]
     assert "q=0." in page(output) and first["spent"]["prompts"] == first["prompts_computed"] == 40 * 4 * 4
     assert first["seconds"] == pytest.approx(first["seconds_scoring"] + first["seconds_reducing"], abs=0.011)
 

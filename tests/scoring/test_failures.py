@@ -5,8 +5,8 @@ import json
 import pytest
 
 import judge_ray
-from judge_ray.folder import Folder
-from judge_ray.lock import exclusive
+from judge_ray.runs.folder import Folder
+from judge_ray.runs.lock import exclusive
 from tests import scripted
 from tests.running import logprobs, record
 

@@ -1,0 +1,1 @@
+"""One file for each verb. Only this code knows more than one stage."""

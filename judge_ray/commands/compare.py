@@ -1,0 +1,149 @@
+"""`judge-ray compare DIR DIR...`: finished audits side by side on their common items, with their cost."""
+
+import argparse
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from judge_ray.analyses.comparison import Comparison, Entrant, compare
+from judge_ray.analyses.comparison_findings import comparison_findings
+from judge_ray.analyses.headline_metrics import Judged
+from judge_ray.config.compose import stored_config
+from judge_ray.config.task import PAIRWISE
+from judge_ray.errors import InputError
+from judge_ray.methods.scores import unit_scores
+from judge_ray.prompts.variants import ALL, WORDS, Range
+from judge_ray.reduce.item_index import TUNE, ItemIndex
+from judge_ray.reduce.outcome import FIGURES, figures
+from judge_ray.reduce.split import number_groups
+from judge_ray.report import terminal
+from judge_ray.report.page import render
+from judge_ray.report.parts import Entry, Section, Table, estimates_table
+from judge_ray.runs.folder import Folder
+from judge_ray.runs.run import FINISHED, ITEM_INDEX, Run
+
+COMPARISON = pa.schema({**dict.fromkeys(("criterion", "run", "method", "minus", "metric"), pa.string()), **FIGURES})
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(prog="judge-ray compare", description="Sets finished audits side by side.")
+    parser.add_argument("runs", nargs="+", metavar="DIR", help="run folders; the others are compared with the first")
+    parser.add_argument("--output", metavar="DIR", help="where to write comparison.parquet and comparison.html")
+    arguments = parser.parse_intermixed_args(argv)
+    runs = {name: _finished(name) for name in arguments.runs}
+    comparisons = compare_runs(runs)
+    found, cost = comparison_findings(comparisons), _cost(runs)
+    criteria = {comparison.criterion: _sections(comparison) for comparison in comparisons}
+    for criterion, sections in criteria.items():
+        sentences = [terminal.paragraph(f"{one.headline}.", one.text) for one in found[criterion]]
+        print(*map(_as_text, sections), "\n".join(sentences), sep="\n\n", end="\n\n")
+    print(_as_text(cost))
+    if arguments.output:
+        folder = Folder.at(arguments.output)
+        folder.write_table("comparison.parquet", _table(comparisons))
+        folder.write_text("comparison.html", render("comparison", criteria=criteria, found=found, cost=cost))
+        print(f"\nReport: {folder}/comparison.html")
+    return 0
+
+
+def compare_runs(runs: dict[str, Run]) -> list[Comparison]:
+    """One comparison for each criterion that all the runs have."""
+    if len(runs) < 2:
+        raise InputError("`compare` needs two run folders or more: judge-ray compare DIR DIR...")
+    tasks = {name: stored_config(run.folder).task.kind for name, run in runs.items()}
+    criteria = {name: list(run.record["details"]["criteria"]) for name, run in runs.items()}
+    shared = sorted(set.intersection(*map(set, criteria.values())))
+    if len(set(tasks.values())) > 1 or not shared:
+        held = "; ".join(f"{name} is {tasks[name]}, for {', '.join(criteria[name])}" for name in runs)
+        raise InputError(f"The runs must share a task and a criterion. {held}.")
+    comparisons = [compare(one, [_entrant(name, run, one) for name, run in runs.items()]) for one in shared]
+    for comparison in comparisons:
+        if not comparison.items:
+            advice = " ".join(comparison.notes) or "Audit the same file, with the same ids, sample and seed."
+            raise InputError(f"The runs have no item in common for {comparison.criterion}. {advice}")
+    return comparisons
+
+
+def _finished(location: str) -> Run:
+    run = Run.open(location)
+    if run.record.get("status") != FINISHED or not run.folder.has(ITEM_INDEX):
+        raise InputError(f"{run.folder} holds no finished audit. Run `judge-ray audit` or `reduce` there first.")
+    return run
+
+
+def _entrant(name: str, run: Run, criterion: str) -> Entrant:
+    """A run's judgments by the method that `apply` would use."""
+    details, task = run.record["details"]["criteria"][criterion], stored_config(run.folder).task
+    method = details.get("apply", {}).get("method", details["recommended_method"])
+    judgments = pq.read_table(
+        f"{run.folder.path}/judgments.parquet",
+        columns=["id", "variant", "split", "value"],
+        filters=[("criterion", "=", criterion), ("method", "=", method)],
+        filesystem=run.folder.filesystem,
+    )
+    items = run.folder.read_table(ITEM_INDEX).sort_by("id")
+    bare = not (run.folder / "calibrators").names()
+    if not (bare and task.kind == PAIRWISE):  # An unparsable verdict has no row, and still counts as wrong.
+        items = items.filter(pc.is_in(items["id"].cast(pa.string()), pc.unique(judgments["id"])))
+    rows = pc.index_in(judgments["id"], items["id"].combine_chunks().cast(pa.string())).to_numpy()
+    variants = pc.dictionary_encode(judgments["variant"].combine_chunks())
+    grid, tune = np.full((len(variants.dictionary), len(items)), np.nan), np.zeros(len(items), dtype=bool)
+    grid[variants.indices.to_numpy(), rows] = judgments["value"].to_numpy()
+    tune[rows] = pc.equal(judgments["split"], TUNE).to_numpy()
+    parts = dict(zip(variants.dictionary.to_pylist(), grid, strict=True))
+    overall = parts.pop(ALL, np.full(len(items), np.nan))
+    if task.kind != PAIRWISE:
+        scales = {v: np.array(list(task.words.values()) if v == WORDS else Range.parse(v), float) for v in parts}
+        parts = dict(zip(parts, unit_scores(method, parts, scales), strict=True))
+    groups = number_groups(items["group" if "group" in items.column_names else "id"].combine_chunks(), 0)
+    return Entrant(name, method, ItemIndex(items, groups, tune), Judged(task.kind == PAIRWISE, overall, parts, bare))
+
+
+def _sections(comparison: Comparison) -> list[Section]:
+    names = [(entrant.name, entrant.method) for entrant in comparison.entrants]
+    tables = [
+        estimates_table(["run", "method"], [row for row in zip(names, found, strict=True) if row[1]])
+        for found in (comparison.metrics, comparison.differences)
+    ]
+    lead = " ".join([f"{comparison.items:,} common items, with 95% intervals.", *comparison.notes])
+    return [
+        Section(comparison.criterion, lead, tables=tables[:1]),
+        Section("Paired differences", f"Each run minus {names[0][0]}.", tables=tables[1:]),
+    ]
+
+
+def _cost(runs: dict[str, Run]) -> Section:
+    rows = []
+    for name, run in runs.items():
+        record, spent = run.record, run.record.get("spent", {})
+        prompts, costs = (record["prompts_computed"] + record["prompts_reused"]) / record["items"], ["–", "–"]
+        if spent.get("prompts"):
+            share = prompts / spent["prompts"]
+            costs = [f"{share * sum(spent['tokens'].values()):,.0f}", f"{share * spent['seconds']:.3f}"]
+        judge = " + ".join(model["name"].rpartition("/")[2] for model in record.get("models", {}).values())
+        cells = [name, judge, run.provenance.template, f"{prompts:.1f}" if prompts else "", *costs]
+        rows.append([Entry(cell or "–") for cell in cells])
+    lead = "For each item of the audit, as far as the run's own folder computed it. Seconds include loading the models."
+    return Section("Cost", lead, tables=[Table(["run", "judge", "template", "prompts", "tokens", "seconds"], rows)])
+
+
+def _as_text(section: Section) -> str:
+    header, rows, _ = section.tables[0]
+    body = [[f"{cell.text} ({cell.small})" if cell.small else cell.text for cell in row] for row in rows]
+    return f"{terminal.paragraph(f'{section.title}: {section.lead}')}\n{terminal.table([header, *body])}"
+
+
+def _table(comparisons: Sequence[Comparison]) -> pa.Table:
+    """`minus` is null in a run's own figures, and names the first run in a paired difference."""
+    rows = [
+        {"criterion": one.criterion, "run": entrant.name, "method": entrant.method, "minus": minus, "metric": metric}
+        | figures(estimate)
+        for one in comparisons
+        for minus, found in ((None, one.metrics), (one.entrants[0].name, one.differences))
+        for entrant, metrics in zip(one.entrants, found, strict=True)
+        for metric, estimate in metrics.items()
+    ]
+    return pa.Table.from_pylist(rows, COMPARISON)

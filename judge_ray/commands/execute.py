@@ -1,0 +1,50 @@
+"""Running a command: one run, or each run of a sweep."""
+
+from collections.abc import Callable, Sequence
+
+from judge_ray.commands import audit, sweep
+from judge_ray.commands.resolve import resolve
+from judge_ray.config import Config
+from judge_ray.config.compose import Point, expand
+from judge_ray.runs.run import Run
+from judge_ray.scoring import cluster
+from judge_ray.scoring.revision import check_access
+
+
+def run_command(command: str, config: Config, source: audit.Source = None) -> Run:
+    if command == "apply":
+        from judge_ray.commands.apply import apply
+
+        return apply(config, source)
+    steps = {"audit": audit.audit, "plan": audit.plan, "score": audit.score, "reduce": audit.reduce}
+    return steps[command](config, source)
+
+
+def resolve_all(
+    command: str, overrides: Sequence[str], multirun: bool, config_dir: str | None
+) -> tuple[list[Point], list[Config]]:
+    """Every config is checked before the first run starts."""
+    points = expand(overrides, multirun, config_dir)
+    return points, [resolve(command, point.overrides, config_dir) for point in points]
+
+
+def execute(
+    command: str, points: Sequence[Point], configs: Sequence[Config], report: Callable[[str], None]
+) -> list[Run]:
+    root, runs = "", []
+    with cluster.session():
+        if len(points) > 1:
+            if command in ("audit", "score"):
+                check_access(configs)
+            root, configs = sweep.place(command, points, configs)
+            if root and command in ("audit", "score"):
+                sweep.score_together(root, configs, report)
+        for point, config in zip(points, configs, strict=True):
+            if len(points) > 1:
+                report(f"== {' '.join(point.swept)}")
+            runs.append(run_command(command, config))
+            report(f"{runs[-1]}\n")
+    reduced = [(point, run) for point, run in zip(points, runs, strict=True) if "details" in run.record]
+    if len(reduced) > 1 and command in ("audit", "reduce"):
+        report(sweep.write_comparison(root, *zip(*reduced, strict=True)))
+    return runs

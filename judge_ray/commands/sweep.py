@@ -1,0 +1,100 @@
+"""Several runs under one folder, which share a cache, a Ray and as few model loads as can be."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from judge_ray.commands.audit import scored
+from judge_ray.config import Config
+from judge_ray.config.compose import Point
+from judge_ray.digest import digest
+from judge_ray.prompts.probes import PROBES
+from judge_ray.prompts.questions import questions, reads
+from judge_ray.runs.folder import Folder, within
+from judge_ray.runs.run import Run
+
+
+def place(command: str, points: Sequence[Point], configs: Sequence[Config]) -> tuple[str, list[Config]]:
+    """The sweep's folder, and each run's config with a folder of its own in it."""
+    outputs = {config.output for config in configs}
+    if len(outputs) == len(configs) and all(any(line.startswith("output=") for line in p.overrides) for p in points):
+        return "", list(configs)
+    root = str(configs[0].output) if len(outputs) == 1 else f"runs/sweep-{digest([p.overrides for p in points])[:6]}"
+    placed = []
+    for point, config in zip(points, configs, strict=True):
+        if command == "reduce" and not config.reduces_a_table:
+            config = replace(config, audit=config.audit or config.output)
+        placed.append(
+            replace(config, output=within(root, run_name(point)), cache=config.cache or within(root, "cache"))
+        )
+    return root, placed
+
+
+def run_name(point: Point) -> str:
+    exact = ",".join(point.swept)
+    name = re.sub(r"[^\w.=,-]+", "_", exact)
+    return name if name == exact and len(name) < 100 else f"{name[:100].strip('_')}-{digest(exact)[:6]}"
+
+
+def score_together(root: str, configs: Sequence[Config], report: Callable[[str], None]) -> None:
+    """Runs that differ only in their questions get one pass of the models, and then find their work in the cache."""
+    alike: list[list[Config]] = []
+    for config in configs:
+        group = next((group for group in alike if _shared(group[0]) == _shared(config)), None)
+        alike.append([config]) if group is None else group.append(config)
+    for number, group in enumerate(alike):
+        asked = {question.key: question for config in group for question in questions(config.task)}
+        if len(asked) > max(len(questions(config.task)) for config in group):
+            # One name for all, so that content-free items are put to every template.
+            named = [replace(question, prompt="sweep") for question in asked.values()]
+            criteria = list(dict.fromkeys(name for config in group for name in config.task.criteria))
+            joint = replace(
+                group[0], output=within(root, f"shared-{number}"), task=replace(group[0].task, criteria=criteria)
+            )
+            with scored(joint, named, None) as (run, _):
+                report(f"For {len(group)} runs together: {run.summary}")
+
+
+def write_comparison(root: str, points: Sequence[Point], runs: Sequence[Run]) -> str:
+    """Writes every run's metrics to `sweep.parquet`, and returns a table of the main ones."""
+    from judge_ray.report.terminal import table
+
+    tables, rows = [], []
+    for point, run in zip(points, runs, strict=True):
+        metrics = run.folder.read_table("metrics.parquet")
+        name = " ".join(point.swept)
+        tables.append(metrics.add_column(0, "run", pa.repeat(name, len(metrics))))
+        rows += [[name, *row] for row in _headline(metrics, run)]
+    if root:
+        Folder.at(root).write_table("sweep.parquet", pa.concat_tables(tables))
+    return table([["run", "criterion", "method", "agreement with people", "consistency"], *rows])
+
+
+def _shared(config: Config) -> tuple[object, ...]:
+    task = config.task
+    probes = [extra for extra in task.extras if extra in PROBES]
+    asking = task.kind, task.reasoning_tokens, task.min_label_mass, probes, reads(questions(task))
+    seed = config.seed if config.data.sample or probes else None
+    return config.data, config.judge, config.engine, config.cluster, config.cache, seed, asking
+
+
+def _headline(metrics: pa.Table, run: Run) -> Iterator[list[str]]:
+    held_out = {
+        (row["criterion"], row["method"], row["metric"]): row
+        for row in metrics.to_pylist()
+        if row["split"] == "test" and row["variant"] == "all"
+    }
+
+    def first(criterion: str, method: str, names: Sequence[str]) -> str:
+        for name in names:
+            if (row := held_out.get((criterion, method, name))) and row["value"] is not None:
+                interval = "" if row["ci_low"] is None else f" [{row['ci_low']:z.2f}, {row['ci_high']:z.2f}]"
+                return f"{name} {row['value']:z.3f}{interval}"
+        return "-"
+
+    for criterion, details in run.record["details"]["criteria"].items():
+        method = details["recommended_method"]
+        agreement = first(criterion, method, ("spearman_mean", "spearman", "accuracy"))
+        yield [criterion, method, agreement, first(criterion, method, ("range_drift", "fleiss_kappa"))]

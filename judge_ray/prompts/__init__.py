@@ -1,0 +1,1 @@
+"""Items become prompts here, and prompts become tokens and labels."""

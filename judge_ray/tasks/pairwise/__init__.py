@@ -1,0 +1,1 @@
+"""The judge chooses the better of two responses."""

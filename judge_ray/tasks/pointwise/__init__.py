@@ -1,0 +1,1 @@
+"""The judge gives one response a score."""

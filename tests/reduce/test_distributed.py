@@ -1,0 +1,66 @@
+"""Past `method.max_rows`, a sample is reduced and Ray Data judges every item."""
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import judge_ray
+from judge_ray.config.method import MethodConfig
+from judge_ray.methods.policy import load_policy
+from judge_ray.runs.folder import Folder
+from tests import scripted
+from tests.simulate_pointwise import Pair
+
+pytestmark = pytest.mark.usefixtures("ray_running")
+KEY = ["id", "criterion", "variant", "method", "split"]
+
+
+def every_judgment(run):
+    """They must agree with the sample's own, which took the usual path."""
+    every = pd.read_parquet(f"{run.location}/all_judgments")
+    assert not every.duplicated(KEY).any()
+    both = every.merge(run.judgments, on=KEY)
+    assert both["id"].nunique() == run.judgments["id"].nunique() < every["id"].nunique() / 2
+    assert "for a sample of" in " ".join(run.summary.split())
+    return every, both
+
+
+def test_another_tools_table_in_any_order(tmp_path):
+    table, items = Pair(criteria=("coherence", "fluency")).sample(groups=100)
+    lost = table["id"][0].as_py()
+    shuffled = table[1:].take(np.random.default_rng(0).permutation(len(table) - 1))
+    (tmp_path / "table").mkdir()
+    for start in range(0, len(shuffled), 5000):
+        pq.write_table(shuffled[start : start + 5000], tmp_path / "table" / f"{start}.parquet")
+    run = judge_ray.command(
+        "reduce", items, "method.max_rows=4000", logprobs=tmp_path / "table", output=tmp_path / "run"
+    )
+
+    every, both = every_judgment(run)
+    np.testing.assert_allclose(both["value_x"], both["value_y"])
+    assert run.record["items"] == 800
+    assert run.table("errors")["id"].tolist() == [lost]
+    assert every.groupby("criterion")["id"].nunique().to_dict() == {"coherence": 799, "fluency": 800}
+    rows = table.to_pandas().query("criterion == 'fluency'").sort_values("id")
+    readings = {key: np.stack(part["logprobs"]) for key, part in rows.groupby(["criterion", "variant", "role"])}
+    for (criterion, variant, _), values in (
+        load_policy(Folder.at(f"{run.location}/calibrators"), MethodConfig()).judgments(readings).items()
+    ):
+        if criterion == "fluency":
+            found = every[(every["criterion"] == criterion) & (every["variant"] == variant)].sort_values("id")
+            np.testing.assert_allclose(found["value"], values)
+
+
+def test_an_audit_of_pairs_and_then_the_same_in_memory(tmp_path):
+    path = scripted.write_jsonl(tmp_path / "pairs.jsonl", scripted.pairs(300))
+    judge = scripted.judge(tmp_path, assistant=False)
+    run = judge_ray.audit(path, "task=pairwise", "method.max_rows=400", *judge, output=tmp_path / "run")
+    every, both = every_judgment(run)
+    assert every.query("variant == 'all'")["id"].nunique() == 300
+    passes = both.query("variant != 'all'")  # `all` is over two arrangements here, and over four there.
+    np.testing.assert_allclose(passes["value_x"], passes["value_y"])
+
+    run = judge_ray.command("reduce", None, "method.max_rows=2000", output=tmp_path / "run")
+    assert run.judgments["id"].nunique() == 300
+    assert not list((tmp_path / "run" / "all_judgments").iterdir())
