@@ -17,7 +17,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from judge_ray.commands.audit import items_for
+from judge_ray.commands.audit import input_for
 from judge_ray.commands.resolve import resolve
 from judge_ray.engines.tree import size_of_tree
 from judge_ray.prompts import labels as label_tokens
@@ -31,7 +31,7 @@ from tests.running import judge_ray, record
 def copied(overrides: list[str], copies: int, path: Path) -> list[str]:
     """Overrides for a file that has each item `copies` times, marked so that no two copies share any text."""
     config = resolve("score", overrides)
-    items = pa.concat_tables(items_for(config, reads(questions(config.task)), None))
+    items = pa.concat_tables(input_for(config, reads(questions(config.task)), None).items())
     fields = {name: items[name].to_pylist() for name in TEXT_FIELDS if name in items.column_names}
     marked = {name: [f"{copy}. {text}" for copy in range(copies) for text in each] for name, each in fields.items()}
     pq.write_table(pa.table(marked), path)
@@ -42,7 +42,7 @@ def bare_rate(overrides: list[str], seconds: float) -> float:
     """Items a second that the loaded engines alone manage, on whole documents that are tokenised beforehand."""
     config = resolve("score", overrides)
     job = make_job(config, questions(config.task), config.cluster.gpus_per_actor or 0)
-    items = pa.concat_tables(items_for(config, reads(job.questions), None)).sort_by("order")
+    items = pa.concat_tables(input_for(config, reads(job.questions), None).items()).sort_by("order")
     by_document = groupby(zip(documents(items), texts(items), strict=True), key=lambda pair: pair[0])
     batches = [[question.ask(*item) for _, item in group for question in job.questions] for _, group in by_document]
     total = 0.0

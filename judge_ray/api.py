@@ -64,14 +64,15 @@ class AuditedJudge:
     """For `Dataset.map_batches`: adds an audited judge's results to each batch. Nothing is cached."""
 
     def __init__(self, audited: Run | str | os.PathLike[str], *overrides: str, **settings: Any) -> None:
-        from judge_ray.commands.apply import InProcess
+        from judge_ray.commands.apply import prepare
+        from judge_ray.scoring.results import InProcess
 
         config = resolve("apply", [*overrides, *as_overrides({**settings, "audit": _location(audited)})])
         ray = sys.modules.get("ray")
         if ray and ray.is_initialized() and ray.get_runtime_context().get_actor_id():
             gpus = ray.get_runtime_context().get_assigned_resources().get("GPU", 0)
             config = replace(config, cluster=replace(config.cluster, gpus_per_actor=gpus))
-        self._judge = InProcess(config)
+        self._judge = InProcess(*prepare(config), config.actors or 1)
 
     def __call__(self, batch: "pa.Table | pd.DataFrame | Mapping[str, Any]") -> pa.Table:
         return self._judge(pa.table(batch))

@@ -21,6 +21,10 @@ class RunError(JudgeRayError):
     """A run that failed on valid input. Its finished work is kept."""
 
 
+class AllFailed(RunError):
+    """A run that stopped because nearly every item failed."""
+
+
 class GateError(JudgeRayError):
     """A run that was written in full, and whose judge or completeness is outside the limits under `gate`."""
 

@@ -39,6 +39,18 @@ def fresh_ray_token():
         sys.modules["ray"]._raylet.AuthenticationTokenLoader.instance().reset_cache()
 
 
+@pytest.fixture(scope="module")
+def ray_running():
+    """One private Ray for all of a module's runs."""
+    from judge_ray.config.cluster import ClusterConfig
+    from judge_ray.scoring import cluster
+
+    with pytest.MonkeyPatch.context() as patch, cluster.session():
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+        cluster.connect(ClusterConfig())
+        yield
+
+
 @pytest.fixture(scope="session")
 def full(request):
     return request.config.getoption("--full")

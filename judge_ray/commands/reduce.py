@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from judge_ray.analyses.gate import read_rules
+from judge_ray.commands.audit import too_many_failures
 from judge_ray.commands.write_report import write_report
 from judge_ray.config import Config
 from judge_ray.config.compose import stored_config
@@ -19,17 +20,17 @@ from judge_ray.config.task import PAIRWISE, POINTWISE
 from judge_ray.data import Need, read_items
 from judge_ray.data.spill import write_tables
 from judge_ray.data.values import flat
-from judge_ray.errors import InputError
+from judge_ray.errors import GateError, InputError
 from judge_ray.prompts.questions import TEXT_FIELDS
 from judge_ray.reduce import stage
 from judge_ray.reduce.distributed import Items, reduce_any_size
 from judge_ray.reduce.survey import describe
+from judge_ray.report.page import RunFacts
 from judge_ray.report.texts import is_text
-from judge_ray.runs.folder import Folder, locate
+from judge_ray.runs.folder import Folder, locate, redact
 from judge_ray.runs.provenance import Provenance
 from judge_ray.runs.run import FINISHED, ITEM_INDEX, SCORED, TABLE, Run, save_config, versions, writing
 from judge_ray.scoring.items import ITEMS
-from judge_ray.scoring.stage import too_many_failures
 from judge_ray.tasks.pairwise.verdicts import reduce_verdicts
 from judge_ray.tasks.pointwise.given_scores import reduce_scores
 
@@ -61,7 +62,7 @@ def reduce_run(scored: Run, run: Run, config: Config, fresh: Iterable[pa.Table] 
     run.record = {**scored.record, **costs}
     errors = _all_errors(scored.folder.read_table("errors.parquet"), reduction.failed)
     _record(run, config, reduction, items(), errors)
-    write_report(run, config, reduction, errors, _stored_items(scored.folder), logprobs)
+    _report(run, config, reduction, errors, _stored_items(scored.folder), logprobs)
     _finish(run, began)
 
 
@@ -93,9 +94,45 @@ def reduce_foreign(config: Config, source: Any) -> Run:
         run.record.update(items=total or len(ids), **unspent, versions=versions())
         item_index = pa.table({"id": ids}) if items is None else items.filter(pc.is_in(items["id"], ids))
         _record(run, config, reduction, [item_index], reduction.failed)
-        write_report(run, config, reduction, reduction.failed, texts, logprobs)
+        _report(run, config, reduction, reduction.failed, texts, logprobs)
         _finish(run, began)
     return run
+
+
+def _report(
+    run: Run, config: Config, reduction: stage.Reduction, errors: pa.Table, texts: Iterable[pa.Table], logprobs: Any
+) -> None:
+    name = run.record.get("models", {}).get("main", {}).get("name") or config.judge.main
+    facts = RunFacts(run.record["items"], name, "provenance" in run.record, _facts(run, config, errors))
+    found = write_report(run.folder, facts, False, config, reduction, errors, texts, logprobs)
+    run.record.update(findings=found.findings, gate=found.gate)
+    run.summary += f"\n\n{found.summary}\n\nReport: {run.folder}/report.html"
+    if found.gate_failures:
+        run.problems = [GateError("\n  ".join(["The gate failed.", *found.gate_failures, *map(str, run.problems)]))]
+
+
+def _facts(run: Run, config: Config, errors: pa.Table) -> dict[str, str]:
+    record, config = run.record, config
+    spent = record.get("spent", {})
+    facts = {
+        "Data": config.data.path,
+        "Later labels": config.data.human_path,
+        "Log-probabilities": config.logprobs,
+        **{
+            f"{role.capitalize()} model": ", ".join(filter(None, model.values()))
+            for role, model in record.get("models", {}).items()
+        },
+        "Template": run.provenance.template,
+        "Items": f"{record['items']:,}, of which {len(errors):,} failed",
+    }
+    if "models" in record:
+        tokens = ", ".join(f"{role} {count:,}" for role, count in spent["tokens"].items())
+        facts |= {
+            "Last run's prompts": f"{record['prompts_computed']:,} computed, {record['prompts_reused']:,} reused",
+            "Computed in all": f"{spent['prompts']:,} prompts in {spent['seconds']:,.1f} s. Tokens: {tokens}",
+        }
+    facts |= {"Seed": str(config.seed), "Versions": ", ".join(map(" ".join, record["versions"].items()))}
+    return {name: redact(fact) for name, fact in facts.items() if fact}
 
 
 def _record(run: Run, config: Config, reduction: stage.Reduction, items: Iterable[pa.Table], errors: pa.Table) -> None:

@@ -12,8 +12,8 @@ from judge_ray.config.data import DataConfig
 from judge_ray.data.batch import Batch, plain
 from judge_ray.data.ids import Occurrences, content_ids, digests, groups
 from judge_ray.data.labels import LabelParser
-from judge_ray.data.later_labels import LaterLabels
-from judge_ray.data.layout import RESPONSES, SYSTEMS, TEXTS, VERDICTS, Need, find_layout, known_paths, stated_paths
+from judge_ray.data.later_labels import refuse_unmatched
+from judge_ray.data.layout import SYSTEMS, TEXTS, VERDICTS, Need, find_layout, known_paths, stated_paths
 from judge_ray.data.selection import Filter, draw, keep
 from judge_ray.data.sources import Source, open_memory, open_path
 from judge_ray.data.survey import Survey
@@ -42,8 +42,8 @@ def read_items(
         rows = open_path(data.path, data, known)
     else:
         raise InputError("No data is given. Name a file, folder, glob or URI: data.path=items.jsonl.")
-    items = _Items(rows.exploded(data.explode), data, need, LaterLabels(data, need, known))
-    yield from keep(items, draw(items, data.sample, seed)) if data.sample else items
+    items = _Items(rows.exploded(data.explode), data, need)
+    yield from keep(items, draw(items, data.sample, seed, need.later.labelled)) if data.sample else items
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,14 @@ class _Rows:
 
 
 class _Items:
-    def __init__(self, source: Source, data: DataConfig, need: Need, later: LaterLabels) -> None:
-        self.source, self.data, self.need, self.later = source, data, need, later
+    def __init__(self, source: Source, data: DataConfig, need: Need) -> None:
+        self.source, self.data, self.need = source, data, need
         paths = known_paths(data, need)
         self.survey = Survey.of(source, paths, None if data.filter else data.limit)
         if data.limit and not all(map(self.survey.has, stated_paths(data, need))):
             self.survey = Survey.of(source, paths)
-        self.layout = find_layout(data, need, self.survey, later.survey)
-        self.labels = LabelParser(data, need.kind)
+        self.layout = find_layout(data, need, self.survey)
+        self.labels = LabelParser(data, need)
 
     def __iter__(self) -> Iterator[pa.Table]:
         seen = Occurrences()
@@ -78,16 +78,18 @@ class _Items:
 
     def _selected(self) -> Iterator[_Rows]:
         wanted, limit, count = Filter(self.data.filter), self.data.limit, 0
+        unmatched = dict(self.need.later.expected)
         for rows in self._identified():
-            self.later.match(rows.fields["id"])
+            for id in rows.fields["id"] if unmatched else ():
+                unmatched.pop(id, None)
             if kept := wanted.matches(rows.batch)[: limit and limit - count]:
                 count += len(kept)
                 yield rows.take(kept)
-            if count == limit and not self.later.unmatched:
+            if count == limit and not unmatched:
                 return
         if not count:
             raise wanted.nothing_matched(self.source.name)
-        self.later.check_matched()
+        refuse_unmatched(unmatched)
 
     def _identified(self) -> Iterator[_Rows]:
         """Every row of the input, so that no id depends on the filter, the limit or the sample."""
@@ -105,7 +107,7 @@ class _Items:
 
     def _content(self, batch: Batch, fields: dict[str, list[str | None]]) -> list[list[str | None]]:
         """What tells items apart: their text alone, since labels, groups and systems may be added later."""
-        if fields.keys() >= set(RESPONSES[self.need.kind]):
+        if fields.keys() >= set(self.need.responses):
             return [fields.get(field, [None] * len(batch)) for field in TEXTS]
         labels = {plain(column) for column in self.layout.human.values()}
         columns = [column for column in sorted(self.survey.types, key=plain) if plain(column) not in labels]
@@ -134,10 +136,12 @@ class _Items:
             columns["split"] = strings(["tune" if split in ("dev", "tune") else "test" for split in splits])
         wanted = (*need.required, *need.optional, *SYSTEMS)
         columns |= {field: strings(values) for field, values in fields.items() if field in wanted}
-        for field in RESPONSES[need.kind]:
+        for field in need.responses:
             if field in fields:
                 lengths = [None if value is None else len(value) for value in fields[field]]
                 columns[field.replace("response", "length")] = pa.array(lengths, pa.int64())
+        if not need.source:  # They tell an audit's items from others with the same ids.
+            columns |= {f"hash.{field}": pa.array(digests([fields[field]])) for field in layout.texts}
         columns |= {key: pa.array(values, pa.float64()) for key, values in self._numbers(rows)}
         columns |= {f"column.{column}": strings(batch.read(column, text)) for column in need.columns}
         if need.source:
@@ -147,12 +151,8 @@ class _Items:
     def _numbers(self, rows: _Rows) -> Iterator[tuple[str, list[float | None]]]:
         batch, layout = rows.batch, self.layout
         for criterion in self.need.criteria:
-            column, later = layout.human.get(criterion), self.later.by_criterion.get(criterion, {})
-            if column or layout.winner is not None or criterion in self.later.by_criterion:
-                labels = self.labels.read(batch, column) if column else [layout.winner] * len(batch)
-                yield f"human.{criterion}", list(map(later.get, rows.fields["id"], labels))
-        for criterion, escalated in self.later.escalated.items():
-            yield f"escalated.{criterion}", list(map(escalated.get, rows.fields["id"]))
+            if (column := layout.human.get(criterion)) or layout.winner is not None:
+                yield f"human.{criterion}", self.labels.read(batch, column) if column else [layout.winner] * len(batch)
         for key, column in layout.scores.items():
             yield f"score.{key}", self.labels.scores(batch, column)
         for field in VERDICTS:

@@ -8,6 +8,7 @@ from typing import Any
 from judge_ray.config.data import DataConfig
 from judge_ray.config.task import PAIRWISE
 from judge_ray.data.batch import Batch
+from judge_ray.data.layout import Need
 from judge_ray.data.values import NUMBER, BadValue, flat, listed, name, number
 from judge_ray.errors import InputError
 
@@ -23,8 +24,8 @@ EVIDENT = {
 class LabelParser:
     """Reads columns of labels, as `data.labels` says that they are spelt."""
 
-    def __init__(self, data: DataConfig, kind: str) -> None:
-        self.pairwise = kind == PAIRWISE
+    def __init__(self, data: DataConfig, need: Need) -> None:
+        self.pairwise = need.kind == PAIRWISE
         self.decimal_comma = data.decimal_comma
         self.stated = _sides(data) if self.pairwise else _scores(data)
         # After data.labels.a=B, the letters no longer mean what they say.

@@ -1,12 +1,13 @@
-"""Human labels that came later, in a second file."""
+"""Human labels that come later, in files of their own."""
 
-from collections.abc import Iterable, Set
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from judge_ray.config.data import DataConfig
+from judge_ray.data.batch import plain
 from judge_ray.data.labels import LabelParser
 from judge_ray.data.layout import Need, find_human, known_paths, mapped_fields
-from judge_ray.data.sources import open_path
+from judge_ray.data.sources import Source, open_path
 from judge_ray.data.survey import Survey
 from judge_ray.data.values import name, text
 from judge_ray.errors import InputError
@@ -15,54 +16,67 @@ ESCALATED, ID_PREFIX = "escalated", "id:"
 """The column that marks a row of `to_label.csv`. It repeats the id behind a prefix, which no spreadsheet alters."""
 
 
-class LaterLabels:
+@dataclass(frozen=True)
+class Label:
+    value: float
+    escalated: bool
+    """Whether its item was picked for being a close call, and so is no random sample."""
+    place: str = field(compare=False)
+
+
+@dataclass(frozen=True)
+class LabelFile:
     """Held whole: people label far fewer rows than a judge does."""
 
-    def __init__(self, data: DataConfig, need: Need, known: Set[str]) -> None:
-        self.by_criterion: dict[str, dict[str, float]] = {}
-        self.escalated: dict[str, dict[str, float]] = {}
-        """Likewise, labels of pairs that were picked for being close calls, and so are no random sample."""
-        self.unmatched: dict[str, str] = {}
-        """By labelled id that no item has had yet, its place."""
-        self.survey = Survey("")
-        if data.human_path and need.criteria:
-            self._load(data.human_path, data, need, known)
+    name: str
+    columns: list[str]
+    labels: dict[tuple[str, str], Label]
+    """By criterion and id."""
 
-    def _load(self, path: str, data: DataConfig, need: Need, known: Set[str]) -> None:
-        source = open_path(path, replace(data, encoding=data.human_encoding or data.encoding), {*known, ESCALATED})
-        survey = self.survey = Survey.of(source, known_paths(data, need))
-        id_column = survey.first(mapped_fields(data).get("id")) or survey.require("id", "on which labels are joined")
-        columns = find_human(data, need, survey)
-        if not columns:
-            advice = "Name the column of labels with data.columns.human=COLUMN, or data.human.CRITERION=COLUMN."
-            survey.require("human", "and none is named after a criterion", advice)
-        labels = LabelParser(data, need.kind)
-        for batch in source:
-            marks = [mark if mark and mark.startswith(ID_PREFIX) else "" for mark in batch.read(ESCALATED, text)]
-            ids = [mark[len(ID_PREFIX) :] or id for mark, id in zip(marks, batch.read(id_column, name), strict=True)]
-            for criterion, column in columns.items():
-                self.by_criterion.setdefault(criterion, {})
-                for index, (id, label) in enumerate(zip(ids, labels.read(batch, column), strict=True)):
-                    if label is None:
-                        continue
-                    if id is None:
-                        raise InputError(f"{batch.where(index)}: this label has no id. Give it its item's id.")
-                    held = (self.escalated if marks[index] else self.by_criterion).setdefault(criterion, {})
-                    if held.setdefault(id, label) != label:
-                        raise InputError(
-                            f"{batch.where(index)}: the id {id!r} has another label at {self.unmatched[id]}. "
-                            "Keep one row for each item."
-                        )
-                    self.unmatched.setdefault(id, batch.where(index))
 
-    def match(self, ids: Iterable[str | None]) -> None:
-        if self.unmatched:
-            for id in ids:
-                self.unmatched.pop(id or "", None)
+def read_label_files(path: str, data: DataConfig, need: Need) -> list[LabelFile]:
+    """Each file has its own columns, and must give at least one label."""
+    known = {ESCALATED, *map(plain, known_paths(data, need))}
+    source = open_path(path, replace(data, encoding=data.human_encoding or data.encoding), known)
+    names = [next((batch.file for batch in part()), source.name) for part in source.parts]
+    return [_read(Source(file, [part]), data, need) for file, part in zip(names, source.parts, strict=True)]
 
-    def check_matched(self) -> None:
-        for id, place in self.unmatched.items():
-            raise InputError(
-                f"{place}: no item has the id {id!r} ({len(self.unmatched):,} such ids in all). Correct or delete "
-                "those rows. A spreadsheet turns an id like 007 into 7 unless its column is imported as text."
-            )
+
+def _read(source: Source, data: DataConfig, need: Need) -> LabelFile:
+    survey = Survey.of(source, known_paths(data, need))
+    id_column = survey.first(mapped_fields(data).get("id")) or survey.require("id", "on which labels are joined")
+    if not (columns := find_human(data, need, survey)):
+        advice = "Name the column of labels with data.columns.human=COLUMN, or data.human.CRITERION=COLUMN."
+        survey.require("human", "and none is named after a criterion", advice)
+    parser, labels = LabelParser(data, need), dict[tuple[str, str], Label]()
+    for batch in source:
+        marks = [mark if mark and mark.startswith(ID_PREFIX) else "" for mark in batch.read(ESCALATED, text)]
+        ids = [mark[len(ID_PREFIX) :] or id for mark, id in zip(marks, batch.read(id_column, name), strict=True)]
+        for criterion, column in columns.items():
+            for index, (id, value) in enumerate(zip(ids, parser.read(batch, column), strict=True)):
+                if value is None:
+                    continue
+                if id is None:
+                    raise InputError(f"{batch.where(index)}: this label has no id. Give it its item's id.")
+                add_label(labels, (criterion, id), Label(value, bool(marks[index]), batch.where(index)))
+    if not labels:
+        where = f"its column {', '.join(columns.values())} is empty" if columns else "data.columns.human is null"
+        raise InputError(f"{source.name} gives no label: {where}. Fill some in, or leave the file out.")
+    return LabelFile(source.name, list(columns.values()), labels)
+
+
+def add_label(labels: dict[tuple[str, str], Label], key: tuple[str, str], label: Label) -> None:
+    """Labels that are given together have no order, so none can replace another."""
+    if (first := labels.setdefault(key, label)).value != label.value:
+        raise InputError(
+            f"{label.place}: the id {key[1]!r} has another label at {first.place}. Keep one row for each item."
+        )
+
+
+def refuse_unmatched(places: Mapping[str, str]) -> None:
+    """`places` has, for each labelled id that no item has, where it was given."""
+    for id, place in places.items():
+        raise InputError(
+            f"{place}: no item has the id {id!r} ({len(places):,} such ids in all). Correct or delete "
+            "those rows. A spreadsheet turns an id like 007 into 7 unless its column is imported as text."
+        )

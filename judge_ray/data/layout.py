@@ -29,6 +29,21 @@ WINNERS: dict[tuple[str, ...], float] = {("chosen", "rejected"): 1.0, ("rejected
 
 
 @dataclass(frozen=True)
+class LaterLabels:
+    """What reading the items must know of labels that are kept apart from them."""
+
+    labelled: frozenset[str] = frozenset()
+    """The ids that a sample counts as labelled."""
+    expected: tuple[tuple[str, str], ...] = ()
+    """Ids that some row of the input must have, each with the place that names it."""
+    columns: frozenset[str] = frozenset()
+    """Named columns of labels that the input itself may lack."""
+
+
+NO_LABELS = LaterLabels()
+
+
+@dataclass(frozen=True)
 class Need:
     """What the next stage wants of each item. Ids and groups don't depend on which text it asks for."""
 
@@ -43,6 +58,11 @@ class Need:
     """The user's own columns that are wanted as text."""
     source: bool = False
     """Whether to keep all of the user's columns."""
+    later: LaterLabels = NO_LABELS
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        return RESPONSES[self.kind]
 
 
 @dataclass(frozen=True)
@@ -82,9 +102,8 @@ def known_paths(data: DataConfig, need: Need) -> set[str]:
     return {*usual, *stated_paths(data, need), *need.criteria, *(f"{human}.{name}" for name in need.criteria)}
 
 
-def find_layout(data: DataConfig, need: Need, survey: Survey, later: Survey) -> ColumnLayout:
-    """`later` is the survey of the second file, which may hold the human labels."""
-    _check_named_columns(data, need, survey, later)
+def find_layout(data: DataConfig, need: Need, survey: Survey) -> ColumnLayout:
+    _check_named_columns(data, need, survey)
     fields = _find_fields(data, need, survey)
     responses = [fields[field] for field in RESPONSES[need.kind] if field in fields]
     chat = any(is_chat(survey.examples.get(column)) for column in responses)
@@ -104,7 +123,7 @@ def find_layout(data: DataConfig, need: Need, survey: Survey, later: Survey) -> 
     return ColumnLayout(fields, texts, human, None if human or unlabelled else winner, _score_columns(data))
 
 
-def _check_named_columns(data: DataConfig, need: Need, survey: Survey, later: Survey) -> None:
+def _check_named_columns(data: DataConfig, need: Need, survey: Survey) -> None:
     mapped = {field: column for field, column in mapped_fields(data).items() if column}
     for kind, responses in RESPONSES.items():
         if kind != need.kind and responses[0] in mapped and RESPONSES[need.kind][0] not in mapped:
@@ -112,7 +131,7 @@ def _check_named_columns(data: DataConfig, need: Need, survey: Survey, later: Su
     groups = {"columns": mapped, "human": data.human, "scores": flat(data.scores)}
     for group, columns in (groups | {"filter": {column: column for column in flat(data.filter)}}).items():
         for key, column in columns.items():
-            if not ("human" in (group, key) and (not need.criteria or later.has(str(column)))):
+            if not ("human" in (group, key) and (not need.criteria or str(column) in need.later.columns)):
                 survey.require(str(column), f"which data.{group}.{key} names")
     for column in need.columns:
         survey.require(column, "which the template or a breakdown uses")

@@ -1,6 +1,6 @@
 """`data.filter` and `data.sample`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import Any
 
 import numpy as np
@@ -42,9 +42,11 @@ def _spelling(value: Any) -> str:
     return word[:-2] if word.endswith(".0") and word[:-2].lstrip("-").isdecimal() else word
 
 
-def draw(tables: Iterable[pa.Table], size: int, seed: int) -> NDArray[np.bool_]:
+def draw(tables: Iterable[pa.Table], size: int, seed: int, labelled_ids: Set[str] = frozenset()) -> NDArray[np.bool_]:
     """For each item, whether it is in the sample. Only the seed, the ids and the groups decide."""
-    pieces = [(_lots(table["group"], seed), _lots(table["id"], seed), _labelled(table)) for table in tables]
+    pieces = [
+        (_lots(table["group"], seed), _lots(table["id"], seed), _labelled(table, labelled_ids)) for table in tables
+    ]
     groups, items, labelled = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
     del pieces
     lots, counts = np.unique(groups, return_counts=True)
@@ -70,8 +72,8 @@ def _lots(names: pa.ChunkedArray, seed: int) -> NDArray[np.uint64]:
     return digests([[f"sample {seed}"] * len(names), names.to_pylist()])
 
 
-def _labelled(table: pa.Table) -> NDArray[np.bool_]:
-    labelled = np.zeros(len(table), bool)
+def _labelled(table: pa.Table, ids: Set[str]) -> NDArray[np.bool_]:
+    labelled = np.array([id in ids for id in table["id"].to_pylist()]) if ids else np.zeros(len(table), bool)
     for column in table.column_names:
         if column.startswith("human."):
             labelled |= table[column].is_valid().to_numpy()

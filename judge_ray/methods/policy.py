@@ -24,6 +24,9 @@ class Policy(Protocol):
     def labels(self) -> dict[str, list[str]]:
         """By variant, the order that the readings' columns must have."""
 
+    def prepare(self, items: pa.Table) -> pa.Table:
+        """The items, with `a_first` if the first pass depends on their text."""
+
     def wanted(self, readings: Readings, n: int, a_first: Bools | None = None) -> dict[Key, Bools]:
         """Which prompts each of `n` items needs, given what is known so far. A key that is absent is all unknown.
 

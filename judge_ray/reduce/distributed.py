@@ -21,12 +21,12 @@ from judge_ray.errors import RunError
 from judge_ray.methods.policy import Policy, load_policy
 from judge_ray.reduce.criterion_data import FAILED, PROBES, LogprobSource
 from judge_ray.reduce.item_index import TEST, TUNE, ItemIndex
-from judge_ray.reduce.outcome import JUDGMENTS
 from judge_ray.reduce.stage import Reduction, audited_prompt, reduce_table
 from judge_ray.reduce.survey import KEYS, REQUIRED, TEXT, column, pieces, survey
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.provenance import Provenance
 from judge_ray.runs.run import ALL_JUDGMENTS
+from judge_ray.runs.tables import JUDGMENTS
 from judge_ray.scoring import cluster
 from judge_ray.scoring.log_capture import logged
 

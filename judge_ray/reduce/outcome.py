@@ -13,15 +13,13 @@ from judge_ray.methods.scores import unit_scores
 from judge_ray.metrics.intervals import Estimate
 from judge_ray.prompts.variants import ALL
 from judge_ray.reduce.item_index import EVERY, TEST, TUNE, ItemIndex
+from judge_ray.runs.tables import JUDGMENTS
 
 _NAME = pa.string()
 FIGURES = {
     **dict.fromkeys(("value", "ci_low", "ci_high"), pa.float64()),
     **dict.fromkeys(("n", "undefined"), pa.int64()),
 }
-JUDGMENTS = pa.schema(
-    {**dict.fromkeys(("id", "criterion", "variant", "method", "split"), _NAME), "value": pa.float64()}
-)
 METRICS = pa.schema({**dict.fromkeys(("criterion", "variant", "method", "split", "metric"), _NAME), **FIGURES})
 DIFFERENCES = METRICS.insert(3, pa.field("baseline", _NAME))
 JUDGMENT_ROWS = 1_000_000

@@ -19,12 +19,13 @@ from judge_ray.errors import InputError
 from judge_ray.reduce.criterion_data import PROBES, CriterionData, LogprobSource
 from judge_ray.reduce.extras import TAMPERED
 from judge_ray.reduce.item_index import index_items
-from judge_ray.reduce.outcome import JUDGMENTS, Outcome
+from judge_ray.reduce.outcome import Outcome
 from judge_ray.reduce.survey import TableSurvey, survey
 from judge_ray.report.terminal import paragraph
 from judge_ray.runs.calibrators import SavedCalibrator, save_calibrators
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.provenance import Provenance
+from judge_ray.runs.tables import JUDGMENTS
 from judge_ray.tasks.pairwise.escalation import with_escalation
 from judge_ray.tasks.pairwise.fit import check_pairwise
 from judge_ray.tasks.pairwise.reduce import reduce_pairwise

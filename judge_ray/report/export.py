@@ -1,18 +1,16 @@
 """`to_label.csv`: the pairs that the judge shouldn't decide alone, for people to label and `reduce` to read back."""
 
 import csv
-import hashlib
 import io
 from collections.abc import Mapping, Sequence
 
 from judge_ray.data.later_labels import ESCALATED, ID_PREFIX
 from judge_ray.reduce.outcome import Outcome
 from judge_ray.report.texts import TextsById
-from judge_ray.runs.run import Run
+from judge_ray.runs.folder import Folder
 from judge_ray.tasks.pairwise.escalation import to_label
 
 EXPORT = "to_label.csv"
-DIGEST = "to_label_sha256"
 FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
 
 
@@ -25,19 +23,15 @@ def ids_to_label(outcomes: Mapping[str, Outcome], limit: int) -> tuple[list[str]
     return sorted(places, key=places.__getitem__)[:limit], len(places)
 
 
-def write_export(run: Run, ids: Sequence[str], total: int, criteria: Sequence[str], texts: TextsById) -> str:
-    """Returns what to tell the user. A file that has been edited may hold people's work, and is left alone."""
-    content = _csv(ids, criteria, texts) if ids else b""
-    digest = hashlib.sha256(content).hexdigest()
-    if run.folder.has(EXPORT):
-        with run.folder.filesystem.open_input_stream(f"{run.folder.path}/{EXPORT}") as stream:
-            if hashlib.sha256(stream.read()).hexdigest() not in (run.record.get(DIGEST), digest):
-                return f"{EXPORT} has been edited, so it was left as it is. {total:,} pairs are still to be labelled."
+def write_export(
+    out: Folder, edited: bool, ids: Sequence[str], total: int, criteria: Sequence[str], texts: TextsById
+) -> str:
+    """Returns what to tell the user. A file that has been `edited` may hold people's work, and is left alone."""
+    if edited:
+        return f"{EXPORT} has been edited, so it was left as it is. {total:,} pairs are still to be labelled."
     if not ids:
-        run.folder.delete(EXPORT)
         return ""
-    run.folder.write_bytes(EXPORT, content)
-    run.note(**{DIGEST: digest})
+    out.write_bytes(EXPORT, _csv(ids, criteria, texts))
     which = f"the {len(ids):,} least confident of the {total:,}" if total > len(ids) else f"the {total:,}"
     return (
         f"{EXPORT} holds {which} unlabelled pairs that should go to people. Write a, b or tie in its column "

@@ -19,8 +19,6 @@ from judge_ray.report.examples import Example
 from judge_ray.report.parts import Section
 from judge_ray.report.rankings import breakdown_sections, leaderboard_section
 from judge_ray.report.texts import TextsById
-from judge_ray.runs.folder import redact
-from judge_ray.runs.run import Run
 from judge_ray.tasks.pairwise import sections as pairwise
 from judge_ray.tasks.pointwise import sections as pointwise
 
@@ -51,8 +49,19 @@ def render(template: str, **content: Any) -> str:
 
 
 @dataclass(frozen=True)
+class RunFacts:
+    """What the page says of the run itself."""
+
+    items: int
+    judge: str | None
+    knows_judge: bool
+    """Whether the run recorded its judge and prompt. Another tool's table has neither."""
+    provenance: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Page:
-    run: Run
+    facts: RunFacts
     config: Config
     reduction: Reduction
     findings: Mapping[str, Sequence[Finding]]
@@ -68,8 +77,7 @@ class Page:
 
     @property
     def judge(self) -> str:
-        name = self.run.record.get("models", {}).get("main", {}).get("name") or self.config.judge.main
-        return str(name or "the judge").rstrip("/").rpartition("/")[2]
+        return (self.facts.judge or "the judge").rstrip("/").rpartition("/")[2]
 
     def sections(self, outcome: Outcome) -> Iterator[Section]:
         rate = self.config.report.agreement
@@ -95,34 +103,10 @@ class Page:
             lead += " The other corrections need the judge's probabilities, which an audit of its model reads:"
             return lead, _command("audit", {"task": self.reduction.kind, "judge.main": model, "data.path": "ITEMS"})
         shared = {key: value for key, value in first.items() if all(one[key] == value for one in settings.values())}
-        unknown = {} if "provenance" in self.run.record else {"judge.main": model, "allow_mismatch": "true"}
+        unknown = {} if self.facts.knows_judge else {"judge.main": model, "allow_mismatch": "true"}
         lead += " To judge new items that way, name their file"
         lead += " and the model that made this table, and add its prompt as task.template:" if unknown else ":"
         return lead, _command("apply", {"audit": self.config.output, **shared, **unknown, "data.path": "NEW_ITEMS"})
-
-    @property
-    def provenance(self) -> dict[str, str]:
-        record, config = self.run.record, self.config
-        spent = record.get("spent", {})
-        facts = {
-            "Data": config.data.path,
-            "Later labels": config.data.human_path,
-            "Log-probabilities": config.logprobs,
-            **{
-                f"{role.capitalize()} model": ", ".join(filter(None, model.values()))
-                for role, model in record.get("models", {}).items()
-            },
-            "Template": self.run.provenance.template,
-            "Items": f"{record['items']:,}, of which {len(self.errors):,} failed",
-        }
-        if "models" in record:
-            tokens = ", ".join(f"{role} {count:,}" for role, count in spent["tokens"].items())
-            facts |= {
-                "Last run's prompts": f"{record['prompts_computed']:,} computed, {record['prompts_reused']:,} reused",
-                "Computed in all": f"{spent['prompts']:,} prompts in {spent['seconds']:,.1f} s. Tokens: {tokens}",
-            }
-        facts |= {"Seed": str(config.seed), "Versions": ", ".join(map(" ".join, record["versions"].items()))}
-        return {name: redact(fact) for name, fact in facts.items() if fact}
 
 
 def _command(name: str, settings: Mapping[str, str | None]) -> str:

@@ -46,11 +46,11 @@ class CheckedScorer(Scorer):
         return super().read_items(task)
 
 
-def run_pool(job: Job, backlog: Backlog, config: Config, folder: Folder, items: Folder, store: Store) -> Tally:
-    with logged(folder / "logs") as (terminal, log), ExitStack() as held:
+def run_pool(job: Job, backlog: Backlog, config: Config, logs: Folder, items: Folder, store: Store) -> Tally:
+    with logged(logs) as (terminal, log), ExitStack() as held:
         cluster.connect(config.cluster)
         pool = cluster.size_pool(config, job.models[MAIN].gpus, partial(print, file=terminal, flush=True))
-        check_folders = held.enter_context(cluster.shared([folder, store.folder]))
+        check_folders = held.enter_context(cluster.shared([items, store.folder]))
         lanes = 4 if job.served else 2 if pool.gpus else 1  # On a CPU there is nothing to overlap with.
         fewest = job.open_requests / pool.most * backlog.items / backlog.prompts.total()
         parts = store.parts(job.model_keys.values())
@@ -59,7 +59,9 @@ def run_pool(job: Job, backlog: Backlog, config: Config, folder: Folder, items: 
 
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         ledger = ray.remote(Ledger).options(num_cpus=0, scheduling_strategy=here)
-        ledger = ledger.remote(backlog.finished, backlog.documents, config.max_failed, str(folder), backlog.items)
+        ledger = ledger.remote(
+            backlog.finished, backlog.documents, config.max_failed, str(logs).removesuffix("/logs"), backlog.items
+        )
         dataset = ray.data.from_items([{"task": pickle.dumps(task)} for task in tasks], override_num_blocks=len(tasks))
         _configure(dataset.context)
         dataset = dataset.map_batches(
@@ -128,4 +130,5 @@ def _drain(dataset: Any, log: str) -> None:
                     print(*getattr(stop, "__notes__", ()))  # The actor's traceback, for the log.
                     raise stop
     except (RunError, ray.exceptions.RayError) as error:
-        raise RunError(f"{error}\nFinished work is kept, and the same command resumes. The log is {log}.") from error
+        kind = type(error) if isinstance(error, RunError) else RunError
+        raise kind(f"{error}\nFinished work is kept, and the same command resumes. The log is {log}.") from error

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from judge_ray.data.spill import sorted_by
 from judge_ray.engines import Tokens
 from judge_ray.engines.memory import flops_per_token
 from judge_ray.engines.tree import NO_TOKENS, size_of_tree
@@ -15,6 +16,7 @@ from judge_ray.prompts.labels import resolve
 from judge_ray.prompts.questions import Prompt, Question
 from judge_ray.prompts.tokenizer import ChatTokenizer
 from judge_ray.runs.folder import Folder
+from judge_ray.scoring.ingest import Input
 from judge_ray.scoring.job import Job
 from judge_ray.scoring.judge import load_tokenizer, render, texts
 
@@ -56,9 +58,10 @@ class Plan:
         return round(count * self.items / self.sampled)
 
 
-def make_plan(job: Job, count: int, ordered: Iterable[pa.Table], folder: Folder) -> Plan:
+def make_plan(job: Job, given: Input, folder: Folder) -> Plan:
     """Writes `prompts.parquet`. Items are ordered by a hash of their document, so the first are a fair sample."""
-    items = _first(ordered, len(job.questions))
+    with sorted_by("order", given.items()) as (count, ordered):
+        items = _first(ordered, len(job.questions))
     plan = Plan(count, len(items), unreadable=Counter(items["error"].drop_null().to_pylist()))
     items = items.filter(items["error"].is_null())
     asked = []

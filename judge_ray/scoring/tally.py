@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from judge_ray.errors import RunError
+from judge_ray.errors import AllFailed
 
 EARLY_ITEMS = 20
 EARLY_DOCUMENTS = 8
@@ -32,10 +32,10 @@ class Tally:
         self.failed_documents = set(list(self.failed_documents | other.failed_documents)[:EARLY_DOCUMENTS])
         self.reason = self.reason or other.reason
 
-    def hopeless(self, documents: int, max_failed: float) -> RunError | None:
+    def hopeless(self, documents: int, max_failed: float) -> AllFailed | None:
         """One overlong document can fail many items in a row, so the failures must span several."""
         judged = self.succeeded + self.failed
         widespread = self.failed >= EARLY_ITEMS and len(self.failed_documents) >= min(EARLY_DOCUMENTS, documents)
         if widespread and self.failed > max(EARLY_SHARE, max_failed) * judged:
-            return RunError(f"Stopped early: {self.failed:,} of the first {judged:,} items failed. {self.reason}")
+            return AllFailed(f"Stopped early: {self.failed:,} of the first {judged:,} items failed. {self.reason}")
         return None

@@ -29,7 +29,7 @@ def reader(mock, tokenizer=None, **args):
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(rate_limiter, "FIRST_WAIT", 0.02)
-    monkeypatch.setattr("judge_ray.engines.openai._GATES", {})
+    monkeypatch.setattr("judge_ray.engines.openai._LIMITERS", {})
     monkeypatch.setenv("OPENAI_API_KEY", KEY + "\n")
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from tokenizers import Tokenizer
 
-from judge_ray.commands.audit import items_for
+from judge_ray.commands.audit import input_for
 from judge_ray.commands.resolve import resolve
 from judge_ray.engines import Unanswered
 from judge_ray.prompts.questions import questions, reads
@@ -79,7 +79,7 @@ def judged(models, monkeypatch):
         task = ["task.ranges=[1-5]", f"task.reasoning_tokens={limit}"]
         config = resolve("score", ["engine.module=stub_engine", *pair, *task, *overrides])
         asked = questions(config.task)
-        items = pa.concat_tables(items_for(config, reads(asked), pa.table({"response": ["A summary."]})))
+        items = pa.concat_tables(input_for(config, reads(asked), pa.table({"response": ["A summary."]})).items())
         job = make_job(config, asked, gpus=0)
         lookup, _ = Judge(job).complete(CacheLookup(job, items, ROWS.empty_table() if rows is None else rows))
         stored, errors = logprob_rows(lookup).to_pylist(), lookup.errors()["reason"].to_pylist()

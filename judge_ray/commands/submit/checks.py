@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from judge_ray.commands.audit import items_for
+from judge_ray.commands.audit import input_for
 from judge_ray.commands.reduce import check_settings
 from judge_ray.commands.resolve import resolve
 from judge_ray.config import Config
@@ -31,7 +31,7 @@ def check_run(command: str, overrides: Sequence[str], config: Config, config_dir
     if not config.judge.main:
         raise InputError("No judge is named. Choose a preset, such as judge=llama_8b_1b, or set judge.main.")
     if command != "apply" and not any("://" in (path or "") for path in (config.data.path, config.data.human_path)):
-        for _ in items_for(config, needed, None):
+        for _ in input_for(config, needed, None).items():
             pass
 
 

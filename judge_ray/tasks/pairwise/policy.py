@@ -71,6 +71,10 @@ class PairwisePolicy:
                     )
                 self.recipes[saved.criterion] = method, Recipe.from_json(offered[method])
 
+    def prepare(self, items: pa.Table) -> pa.Table:
+        responses = (items[name].fill_null("").to_pylist() for name in ("response_a", "response_b"))
+        return items.append_column("a_first", pa.array(shows_a_first(*responses)))
+
     def wanted(self, readings: Readings, n: int, a_first: Bools | None = None) -> dict[Key, Bools]:
         """Includes prompts that are already known. `a_first` is from `shows_a_first`; without it, `a` opens."""
         a_first = np.ones(n, dtype=bool) if a_first is None else a_first

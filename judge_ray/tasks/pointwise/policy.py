@@ -65,6 +65,9 @@ class PointwisePolicy:
         self.labels = {variant: labels for saved in calibrators for variant, labels in saved.labels.items()}
         self._scorers = [_Scorer.load(saved, config) for saved in calibrators]
 
+    def prepare(self, items: pa.Table) -> pa.Table:
+        return items
+
     def wanted(self, readings: Readings, n: int, a_first: Bools | None = None) -> dict[Key, Bools]:
         return {key: np.ones(n, dtype=bool) for scorer in self._scorers for key in scorer.keys}
 
