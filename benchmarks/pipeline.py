@@ -17,8 +17,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from judge_ray.commands.audit import input_for
 from judge_ray.commands.resolve import resolve
+from judge_ray.commands.stages import input_for
 from judge_ray.engines.tree import size_of_tree
 from judge_ray.prompts import labels as label_tokens
 from judge_ray.prompts.questions import TEXT_FIELDS, questions, reads

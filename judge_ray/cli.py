@@ -1,13 +1,14 @@
 """`judge-ray COMMAND [overrides]`."""
 
 import argparse
+import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from judge_ray.errors import JudgeRayError, report_problems
+from judge_ray.errors import JudgeRayError, Parser, report_problems, show
 
 COMMANDS = {
     "audit": "score, then reduce",
@@ -32,7 +33,7 @@ exit codes: 0 success, 1 a failed run, 2 a mistake in the input or config, 3 a f
 
 def parser() -> argparse.ArgumentParser:
     listing = "\n".join(f"  {name:8} {purpose}" for name, purpose in COMMANDS.items())
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="judge-ray",
         description=f"Audit and debias LLM judges.\n\ncommands:\n{listing}",
         epilog=EXAMPLES,
@@ -47,13 +48,13 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    own_process, argv = argv is None, sys.argv[1:] if argv is None else argv
+    if argv is None:
+        argv = sys.argv[1:]
+        _prepare_process()
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
-        if own_process and "plan" in argv[:1]:
-            _load_transformers_without_torch()
         if argv and argv[0] in OWN_ARGUMENTS:
             return int(import_module(OWN_ARGUMENTS[argv[0]]).main(argv[1:]))
         problems = _run(parser().parse_intermixed_args(argv))
@@ -61,27 +62,32 @@ def main(argv: Sequence[str] | None = None) -> int:
         problems = [error]
     except OSError as error:
         problems = [JudgeRayError(f"{error}. Finished work is kept, and the same command resumes.")]
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("\nInterrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)
-        return 128 + signal.SIGINT
+        return 128 + int(stop.args[0] if stop.args else signal.SIGINT)
     return report_problems(problems)
 
 
-def _load_transformers_without_torch() -> None:
-    """`plan` needs only tokenizers and configs, and torch would take a third of its time."""
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    sys.modules["torch"] = None  # type: ignore[assignment]
-    import_module("transformers.models.auto.tokenization_auto")
-    del sys.modules["torch"]
+def _prepare_process() -> None:
+    """A signal unwinds the run as Ctrl-C does, so that it releases its folder and removes its temporary files."""
+
+    def stop(number: int, _: object) -> None:
+        raise KeyboardInterrupt(number)
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
+            signal.signal(number, stop)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _run(arguments: argparse.Namespace) -> list[JudgeRayError]:
     from judge_ray.commands.execute import execute, resolve_all
-    from judge_ray.runs.run import as_yaml
+    from judge_ray.config.secrets import as_yaml
 
     points, configs = resolve_all(arguments.command, arguments.overrides, arguments.multirun, arguments.config_dir)
     if arguments.cfg:
         print("---\n".join(map(as_yaml, configs)), end="")
         return []
-    runs = execute(arguments.command, points, configs, lambda text: print(text, flush=True))
+    runs = execute(arguments.command, points, configs, show)
     return [problem for run in runs for problem in run.problems]

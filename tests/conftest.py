@@ -29,6 +29,7 @@ def pytest_configure():
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
         VLLM_NO_USAGE_STATS="1",
         DO_NOT_TRACK="1",
+        JUDGE_RAY_ENGINES="tests.scripted,tests.cluster.engine",
     )
 
 

@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 from judge_ray.analyses.comparison import Comparison, Entrant, compare
 from judge_ray.analyses.comparison_findings import comparison_findings
 from judge_ray.analyses.headline_metrics import Judged
-from judge_ray.config.compose import stored_config
 from judge_ray.config.task import PAIRWISE
-from judge_ray.errors import InputError
+from judge_ray.errors import InputError, show
 from judge_ray.methods.scores import unit_scores
 from judge_ray.prompts.variants import ALL, WORDS, Range
 from judge_ray.reduce.item_index import TUNE, ItemIndex
@@ -22,8 +21,10 @@ from judge_ray.reduce.split import number_groups
 from judge_ray.report import terminal
 from judge_ray.report.page import render
 from judge_ray.report.parts import Entry, Section, Table, estimates_table
-from judge_ray.runs.folder import Folder
-from judge_ray.runs.run import FINISHED, ITEM_INDEX, Run
+from judge_ray.runs.record import ITEM_INDEX
+from judge_ray.runs.run import Run
+from judge_ray.runs.run_folder import stored_config
+from judge_ray.runs.writer import writing
 
 COMPARISON = pa.schema({**dict.fromkeys(("criterion", "run", "method", "minus", "metric"), pa.string()), **FIGURES})
 
@@ -39,13 +40,14 @@ def main(argv: Sequence[str]) -> int:
     criteria = {comparison.criterion: _sections(comparison) for comparison in comparisons}
     for criterion, sections in criteria.items():
         sentences = [terminal.paragraph(f"{one.headline}.", one.text) for one in found[criterion]]
-        print(*map(_as_text, sections), "\n".join(sentences), sep="\n\n", end="\n\n")
-    print(_as_text(cost))
+        show("\n\n".join([*map(_as_text, sections), "\n".join(sentences), ""]))
+    show(_as_text(cost))
     if arguments.output:
-        folder = Folder.at(arguments.output)
-        folder.write_table("comparison.parquet", _table(comparisons))
-        folder.write_text("comparison.html", render("comparison", criteria=criteria, found=found, cost=cost))
-        print(f"\nReport: {folder}/comparison.html")
+        with writing(arguments.output, "comparison", ["comparison.parquet", "comparison.html"]) as writer:
+            writer.out.write_table("comparison.parquet", _table(comparisons))
+            writer.out.write_text("comparison.html", render("comparison", criteria=criteria, found=found, cost=cost))
+            writer.commit()
+        show(f"\nReport: {writer.folder}/comparison.html")
     return 0
 
 
@@ -69,7 +71,7 @@ def compare_runs(runs: dict[str, Run]) -> list[Comparison]:
 
 def _finished(location: str) -> Run:
     run = Run.open(location)
-    if run.record.get("status") != FINISHED or not run.folder.has(ITEM_INDEX):
+    if run.record.get("status") != "finished" or not run.folder.has(ITEM_INDEX):
         raise InputError(f"{run.folder} holds no finished audit. Run `judge-ray audit` or `reduce` there first.")
     return run
 
@@ -124,7 +126,7 @@ def _cost(runs: dict[str, Run]) -> Section:
             share = prompts / spent["prompts"]
             costs = [f"{share * sum(spent['tokens'].values()):,.0f}", f"{share * spent['seconds']:.3f}"]
         judge = " + ".join(model["name"].rpartition("/")[2] for model in record.get("models", {}).values())
-        cells = [name, judge, run.provenance.template, f"{prompts:.1f}" if prompts else "", *costs]
+        cells = [name, judge, record.get("provenance", {}).get("template"), f"{prompts:.1f}" if prompts else "", *costs]
         rows.append([Entry(cell or "–") for cell in cells])
     lead = "For each item of the audit, as far as the run's own folder computed it. Seconds include loading the models."
     return Section("Cost", lead, tables=[Table(["run", "judge", "template", "prompts", "tokens", "seconds"], rows)])

@@ -1,8 +1,10 @@
 """Running a command: one run, or each run of a sweep."""
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
 
-from judge_ray.commands import audit, sweep
+from judge_ray.commands import sweep
 from judge_ray.commands.resolve import resolve
 from judge_ray.config import Config
 from judge_ray.config.compose import Point, expand
@@ -11,13 +13,11 @@ from judge_ray.scoring import cluster
 from judge_ray.scoring.revision import check_access
 
 
-def run_command(command: str, config: Config, source: audit.Source = None) -> Run:
-    if command == "apply":
-        from judge_ray.commands.apply import apply
-
-        return apply(config, source)
-    steps = {"audit": audit.audit, "plan": audit.plan, "score": audit.score, "reduce": audit.reduce}
-    return steps[command](config, source)
+def run_command(command: str, config: Config, table: Any = None) -> Run:
+    """`table` is a table in memory that stands in for `data.path`. A command loads only the stages that it runs."""
+    module = import_module(f"judge_ray.commands.{'audit' if command == 'score' else command}")
+    run: Run = getattr(module, command)(config, table)
+    return run
 
 
 def resolve_all(
@@ -41,7 +41,7 @@ def execute(
                 sweep.score_together(root, configs, report)
         for point, config in zip(points, configs, strict=True):
             if len(points) > 1:
-                report(f"== {' '.join(point.swept)}")
+                report(f"== {point.name}")
             runs.append(run_command(command, config))
             report(f"{runs[-1]}\n")
     reduced = [(point, run) for point, run in zip(points, runs, strict=True) if "details" in run.record]

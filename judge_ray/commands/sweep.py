@@ -6,35 +6,38 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from judge_ray.commands.audit import scored
+from judge_ray.commands.audit import score
 from judge_ray.config import Config
-from judge_ray.config.compose import Point
+from judge_ray.config.compose import Point, shown_override, touches
 from judge_ray.digest import digest
 from judge_ray.prompts.probes import PROBES
 from judge_ray.prompts.questions import questions, reads
-from judge_ray.runs.folder import Folder, within
+from judge_ray.runs.folder import within
 from judge_ray.runs.run import Run
+from judge_ray.runs.writer import writing
+
+TABLE = "sweep.parquet"
 
 
 def place(command: str, points: Sequence[Point], configs: Sequence[Config]) -> tuple[str, list[Config]]:
     """The sweep's folder, and each run's config with a folder of its own in it."""
     outputs = {config.output for config in configs}
-    if len(outputs) == len(configs) and all(any(line.startswith("output=") for line in p.overrides) for p in points):
+    named = all(touches(point.overrides, "output") for point in points)
+    if len(outputs) == len(configs) and named:
         return "", list(configs)
     root = str(configs[0].output) if len(outputs) == 1 else f"runs/sweep-{digest([p.overrides for p in points])[:6]}"
+    with writing(root, "sweep", [TABLE] if command in ("audit", "reduce") else []):
+        pass  # A file in the way shows now, and not after the last run.
     placed = []
     for point, config in zip(points, configs, strict=True):
-        if command == "reduce" and not config.reduces_a_table:
-            config = replace(config, audit=config.audit or config.output)
-        placed.append(
-            replace(config, output=within(root, run_name(point)), cache=config.cache or within(root, "cache"))
-        )
+        cache = config.cache if command == "reduce" else config.cache or within(root, "cache")
+        placed.append(replace(config, output=within(root, run_name(point)), cache=cache))
     return root, placed
 
 
 def run_name(point: Point) -> str:
     exact = ",".join(point.swept)
-    name = re.sub(r"[^\w.=,-]+", "_", exact)
+    name = re.sub(r"[^\w.=,-]+", "_", ",".join(map(shown_override, point.swept)))
     return name if name == exact and len(name) < 100 else f"{name[:100].strip('_')}-{digest(exact)[:6]}"
 
 
@@ -53,8 +56,7 @@ def score_together(root: str, configs: Sequence[Config], report: Callable[[str],
             joint = replace(
                 group[0], output=within(root, f"shared-{number}"), task=replace(group[0].task, criteria=criteria)
             )
-            with scored(joint, named, None) as (run, _):
-                report(f"For {len(group)} runs together: {run.summary}")
+            report(f"For {len(group)} runs together: {score(joint, None, named).summary}")
 
 
 def write_comparison(root: str, points: Sequence[Point], runs: Sequence[Run]) -> str:
@@ -64,11 +66,13 @@ def write_comparison(root: str, points: Sequence[Point], runs: Sequence[Run]) ->
     tables, rows = [], []
     for point, run in zip(points, runs, strict=True):
         metrics = run.folder.read_table("metrics.parquet")
-        name = " ".join(point.swept)
+        name = point.name
         tables.append(metrics.add_column(0, "run", pa.repeat(name, len(metrics))))
         rows += [[name, *row] for row in _headline(metrics, run)]
     if root:
-        Folder.at(root).write_table("sweep.parquet", pa.concat_tables(tables))
+        with writing(root, "sweep", [TABLE]) as writer:
+            writer.out.write_table(TABLE, pa.concat_tables(tables))
+            writer.commit()
     return table([["run", "criterion", "method", "agreement with people", "consistency"], *rows])
 
 
@@ -76,7 +80,7 @@ def _shared(config: Config) -> tuple[object, ...]:
     task = config.task
     probes = [extra for extra in task.extras if extra in PROBES]
     asking = task.kind, task.reasoning_tokens, task.min_label_mass, probes, reads(questions(task))
-    seed = config.seed if config.data.sample or probes else None
+    seed = config.sample_seed if config.data.sample or probes else None
     return config.data, config.judge, config.engine, config.cluster, config.cache, seed, asking
 
 

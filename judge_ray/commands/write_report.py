@@ -17,7 +17,7 @@ from judge_ray.report.page import Page, RunFacts
 from judge_ray.report.terminal import paragraph
 from judge_ray.report.texts import read_reasoning, read_texts
 from judge_ray.runs.folder import Folder
-from judge_ray.runs.run import REPORT
+from judge_ray.runs.record import REPORT
 
 
 @dataclass(frozen=True)

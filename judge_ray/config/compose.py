@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from judge_ray.config import Config
-from judge_ray.config.keys import check_key, is_open
+from judge_ray.config import Config, typed
+from judge_ray.config.keys import among, check_key, is_open
+from judge_ray.config.secrets import conceal, environment_keys, refuse_keys, withheld
 from judge_ray.errors import InputError
-from judge_ray.runs.folder import Folder
 
 GROUPS = ("task", "data", "judge", "engine", "method", "cluster", "experiment")
 
@@ -42,18 +43,25 @@ class Point:
     swept: list[str]
     """Those that tell it from the sweep's other runs."""
 
+    @property
+    def name(self) -> str:
+        return " ".join(map(shown_override, self.swept))
+
 
 def expand(overrides: Sequence[str], multirun: bool, config_dir: str | None = None) -> list[Point]:
     """Every combination of the swept values, an experiment's own (`hydra.sweeper.params`) among them."""
     parsed = _parse(overrides)
     fixed = [each.input_line or "" for each in parsed if not each.is_sweep_override()]
     if len(fixed) < len(parsed) and not multirun:
-        line = next(each.input_line for each in parsed if each.is_sweep_override())
+        line = shown_override(next(each.input_line or "" for each in parsed if each.is_sweep_override()))
         raise InputError(
             f"{line} has several values. Add -m to sweep over them, write [a,b] for a list, "
             "or quote text that has a comma: key=\"'a, b'\"."
         )
     hydra = hydra_config([line for line in fixed if line.lstrip("+").startswith("experiment=")], config_dir).hydra
+    for section in ("run", "sweep"):
+        if not re.search(r"'dir': '(outputs|multirun)/\$\{now:", str(OmegaConf.to_container(hydra[section]))):
+            raise InputError(f"hydra.{section}.dir would have no effect. Name the run's folder with output=DIR.")
     given = {each.key_or_group for each in parsed}
     params = hydra.sweeper.params or {} if multirun or hydra.mode == RunMode.MULTIRUN else {}
     parsed = [*_parse([f"{key}={value}" for key, value in params.items() if key.lstrip("+") not in given]), *parsed]
@@ -67,33 +75,43 @@ def expand(overrides: Sequence[str], multirun: bool, config_dir: str | None = No
 def compose(overrides: Sequence[str], config_dir: str | None = None, base: Mapping[str, Any] | None = None) -> Config:
     """With `base`, a stored run's config, the overrides change that in place of the defaults."""
     parsed = _parse(overrides)
-    composed = _plain([each.input_line or "" for each in parsed], config_dir)
+    lines, named = [each.input_line or "" for each in parsed], {each.key_or_group for each in parsed}
     if base is None:
-        return typed(composed)
-    defaults = _plain([f"task={base['task']['kind']}"], None)
-    if not any(each.key_or_group in ("task", "experiment") for each in parsed):
-        composed = _plain([f"task={base['task']['kind']}", *(each.input_line or "" for each in parsed)], config_dir)
-    return typed(_overlaid(base, composed, defaults, {each.key_or_group for each in parsed}))
+        refuse_keys(config := typed(_plain(lines, config_dir)))
+        return config
+    preset = [
+        f"task={kind}"
+        for kind in [base["task"]["kind"]]
+        if (files("judge_ray.conf") / "task" / f"{kind}.yaml").is_file()
+    ]
+    composed = _plain(lines if named & {"task", "experiment"} else [*preset, *lines], config_dir)
+    return typed(_overlaid(base, composed, _defaults(*preset), named))
 
 
-def typed(content: Mapping[str, Any]) -> Config:
-    with _explained():
-        config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), _literal(content)))
-    assert isinstance(config, Config)
-    return config
+@cache
+def _defaults(*preset: str) -> dict[str, Any]:
+    return _plain(list(preset), None)
 
 
-def stored(folder: Folder) -> dict[str, Any]:
-    try:
-        return dict(yaml.safe_load(folder.read_text("config.yaml")))
-    except (OSError, TypeError, yaml.YAMLError) as error:
-        raise InputError(
-            f"{folder} has no readable config.yaml. Is it the folder of a finished audit? ({error})"
-        ) from error
+def shown_override(line: str) -> str:
+    """An override as it may be printed, or name a folder."""
+    return conceal(line, _secrets([line]))
 
 
-def stored_config(folder: Folder) -> Config:
-    return typed(stored(folder))
+def _secrets(lines: Sequence[str]) -> set[str]:
+    found = set(environment_keys().values())
+    for line in lines:
+        try:
+            override = OverridesParser.create().parse_override(line)
+            values = list(override.sweep_string_iterator()) if override.is_sweep_override() else None
+            found |= (
+                _secrets([f"{_key(line)}={each}" for each in values])
+                if values
+                else withheld(override.value(), _key(line))
+            )
+        except HydraException:
+            found |= withheld(line.partition("=")[2], _key(line))
+    return found
 
 
 def touches(overrides: Sequence[str], key: str) -> bool:
@@ -106,12 +124,21 @@ def _key(line: str) -> str:
 
 def _parse(overrides: Sequence[str]) -> list[Override]:
     """Checks each key, and adds Hydra's `++` where the key is the user's to choose."""
-    parser, parsed = OverridesParser.create(), []
+    parser, parsed = OverridesParser.create(), list[Override]()
     for line in overrides:
         key, equals, value = line.partition("=")
         if not equals and not key.startswith("~"):
-            raise InputError(f"{line!r} is not an override. Write KEY=VALUE, such as data.path={line}.")
-        if _key(line) not in GROUPS and not _key(line).startswith("hydra."):
+            # A word that is not a file's name may be a key that has lost its `=`.
+            path = line if re.search(r"\.[a-z]{2,7}$|/$", line) or os.path.exists(line) else None  # noqa: PTH110
+            raise InputError(
+                f"{f'{path!r} is' if path else f'Argument {len(parsed) + 1} after the command is'} not an override. "
+                f"Write KEY=VALUE, such as data.path={path or 'items.csv'}."
+            )
+        if among(_key(line), ["hydra"]) and _key(line) != "hydra.searchpath":
+            raise InputError(
+                f"{_key(line)} would have no effect. Name the run's folder with output=DIR, and sweep with -m."
+            )
+        if _key(line) not in (*GROUPS, "hydra.searchpath"):
             check_key(_key(line))
         if not key.startswith("~"):
             key = f"++{_key(line)}" if is_open(_key(line)) else _key(line)
@@ -126,11 +153,13 @@ def _as_text(parser: OverridesParser, key: str, value: str, error: Exception) ->
     """A value that Hydra's grammar has no meaning for, such as `données (1).csv`, can only be text."""
     if not value.startswith(("[", "{", "'", '"')) and re.fullmatch(r"[+\w.$-]+", key, re.ASCII):
         return parser.parse_override(f"{key}={quoted(value)}")
+    hidden = among(key.lstrip("+"), ["engine"]) or "://" in value
+    shown_as = key.lstrip("+") + ("" if hidden else f"={value}: {str(error).splitlines()[0]}")
     raise InputError(
-        f"Can't read the override {key.lstrip('+')}={value}: {str(error).splitlines()[0]}. Quote text inside a list or "
+        f"Can't read the override {shown_as}. Quote text inside a list or "
         "a mapping, as in task.arrangements=\"['A=a,B=b']\"; "
         "an unusual key goes in a mapping, as in data.filter='{my\\ column:1}'."
-    ) from error
+    ) from None
 
 
 def as_overrides(settings: Mapping[str, Any], at: str = "") -> list[str]:
@@ -165,7 +194,7 @@ def hydra_config(overrides: list[str], config_dir: str | None) -> DictConfig:
     outer = GlobalHydra.instance().hydra  # The caller may be a Hydra application itself.
     GlobalHydra.instance().clear()
     try:
-        with _explained(), initialize_config_module("judge_ray.conf", version_base="1.3"):
+        with _explained(overrides), initialize_config_module("judge_ray.conf", version_base="1.3"):
             return hydra_compose("config", [*search, *overrides], return_hydra_config=True)
     finally:
         GlobalHydra.instance().hydra = outer
@@ -173,7 +202,7 @@ def hydra_config(overrides: list[str], config_dir: str | None) -> DictConfig:
 
 def _plain(overrides: list[str], config_dir: str | None) -> dict[str, Any]:
     composed = hydra_config(overrides, config_dir)
-    with _explained():
+    with _explained(overrides):
         content = OmegaConf.to_container(
             OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"]), resolve=True
         )
@@ -204,7 +233,7 @@ def _literal(content: Any) -> Any:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(overrides: Sequence[str]) -> Iterator[None]:
     try:
         yield
     except MissingConfigException as error:
@@ -213,4 +242,4 @@ def _explained() -> Iterator[None]:
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         causes = [error, error.__cause__] if error.__cause__ else [error]
         lines = [re.split(r"\n\s*(?:reference_type|object_type)", str(cause))[0] for cause in causes]
-        raise InputError(" ".join(": ".join(lines).split())) from error
+        raise InputError(conceal(" ".join(": ".join(lines).split()), _secrets(overrides))) from None

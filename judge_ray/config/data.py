@@ -1,7 +1,9 @@
 """Settings under `data`: where the items are and how the file spells them."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 
 @dataclass
@@ -23,9 +25,11 @@ class DataConfig:
     human: dict[str, Any] = field(default_factory=dict)
     """By criterion, the column of human labels."""
     human_path: str | None = None
-    """A second file with human labels, joined on `id`."""
+    """Files of human labels, which the run folder adds to those that it has, joined on `id`."""
     human_encoding: str | None = None
     """That file's encoding, if it is not `encoding`."""
+    withdraw_labels: list[int] = field(default_factory=list)
+    """Rounds of later labels that are taken back."""
     labels: dict[str, Any] = field(default_factory=dict)
     """Pairwise: how `a`, `b` and `tie` are spelt. Pointwise: by word, its score."""
     scores: dict[str, Any] = field(default_factory=dict)
@@ -34,3 +38,5 @@ class DataConfig:
     """By column, the value or values to keep."""
     limit: int | None = None
     sample: int | None = None
+    seed: Annotated[int, Field(ge=0)] | None = None
+    """The sample's seed, if it is not the run's."""

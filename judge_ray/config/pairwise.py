@@ -1,6 +1,9 @@
 """Settings under `method.pairwise`."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field
 
 
 @dataclass
@@ -15,7 +18,7 @@ class PairwiseSettings:
     """The terms of NOA's loss that are on."""
     contrast: bool = False
     """Calibrate the contrast with the assistant, weighted by `method.lam / method.temperature`, not the main model."""
-    tolerance: float = 0.025
+    tolerance: Annotated[float, Field(ge=0, lt=1)] = 0.025
     """The share of pairs on which `apply` may be expected to differ from judging both orders. 0 always judges both."""
     reuse: str | None = None
     """An earlier audit's run folder, whose calibrators are used in place of fitting."""

@@ -1,7 +1,9 @@
 """Settings under `task`: what the judge is asked."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 POINTWISE = "pointwise"
 PAIRWISE = "pairwise"
@@ -36,7 +38,7 @@ class TaskConfig:
     extras: list[str] = field(default_factory=list)
     """Further prompts, which cost inference: `padded`, `injected` or another template, and for pairs also
     `instructed`, `contextual` or `domain_context`."""
-    reasoning_tokens: int = 0
+    reasoning_tokens: Annotated[int, Field(ge=0)] = 0
     """Above 0, the main model reasons for up to this many tokens before its verdict."""
-    min_label_mass: float = 0.01
+    min_label_mass: Annotated[float, Field(ge=0, lt=1)] = 0.01
     """An item fails where a model puts less probability than this on all the labels together."""

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any, TextIO
@@ -16,7 +16,9 @@ from fsspec.utils import glob_translate  # type: ignore[import-untyped, unused-i
 from pyarrow import fs
 
 from judge_ray.errors import InputError
-from judge_ray.runs.folder import locate, redact
+from judge_ray.runs.folder import Folder, locate, redact
+from judge_ray.runs.record import RECORD
+from judge_ray.runs.run_folder import RunFolder
 
 FORMATS = {"parquet": "parquet", "pq": "parquet", "json": "json", "jsonl": "json", "ndjson": "json"}
 FORMATS |= {"csv": "csv", "tsv": "tsv", "tab": "tsv"}
@@ -107,6 +109,8 @@ def _list(location: str) -> list[File]:
     deep = not pattern or "/" in pattern or "**" in pattern
     entries = filesystem.get_file_info(fs.FileSelector(root or "/", recursive=deep, allow_not_found=True))
     names = sorted(entry.path[len(root) + 1 :] for entry in entries if entry.is_file)
+    if not pattern.endswith("results.parquet"):  # Those of `apply` may well be the next run's data.
+        names = _without_runs(Folder(filesystem, root), names)
     prefix = base and redact(base).rstrip("/") + "/"
     if pattern:
         return [File(filesystem, f"{root}/{n}", prefix + n) for n in names if re.match(glob_translate(pattern), n)]
@@ -116,6 +120,16 @@ def _list(location: str) -> list[File]:
     if len(formats := sorted({file.format for file in files if file.format})) > 1:
         raise InputError(f"{prefix} holds {' and '.join(formats)} files. Choose with a glob: {prefix}*.{formats[0]}")
     return files
+
+
+def _without_runs(root: Folder, names: list[str]) -> list[str]:
+    """Leaves out what runs have written, in their own folders or in a cache, and nothing else."""
+    written = {name for name in names if re.search(r"(^|/)v\d+/[0-9a-f]{16}/.*\.parquet$", name)}
+    for start in [name.removesuffix(RECORD) for name in names if PurePosixPath(name).name == RECORD]:
+        with suppress(InputError):  # Then the file is the user's own.
+            run = RunFolder.open(root / start.rstrip("/") if start else root)
+            written |= {name for name in names if name.startswith(start) and run.wrote(name[len(start) :])}
+    return [name for name in names if name not in written]
 
 
 def _type(filesystem: fs.FileSystem, path: str) -> fs.FileType:

@@ -52,7 +52,7 @@ def load(model: Model, pair: Sequence[Model]) -> "Embedded":
             model.name, revision=model.revision, dtype=model.dtype, **options
         )
     except TypeError as error:
-        raise InputError(f"transformers can't load {model.name} with engine.args {options}: {error}") from error
+        raise InputError(f"transformers can't load {model.name} with engine.args {sorted(options)}: {error}") from error
     network = network.to("cuda" if model.gpus else "cpu")
     return Embedded(network, memory.context_of(network.config, model), model.batch_tokens, compiled)
 

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from judge_ray.arrays import Floats
+from judge_ray.config.secrets import withheld
 from judge_ray.engines import Model, Query, Tokens, Unanswered
+from judge_ray.engines.endpoint import Endpoint
 from judge_ray.engines.tree import depth_first
 from judge_ray.errors import InputError, RunError
 from judge_ray.judges.token_reader import VERDICT_TOKENS, Reader, Reading, TokenReader
@@ -31,54 +32,6 @@ ASK_AGAIN = "Now give only the verdict, in the form that was asked for."
 _LIMITERS: dict[tuple[Any, ...], RateLimiter] = {}
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """What `engine.args` may hold. The first two have their defaults in the engine's preset."""
-
-    base_url: str
-    concurrency: int
-    key_variable: str = "OPENAI_API_KEY"
-    api: str = "auto"
-    tokenizer: str | None = None
-    top_logprobs: int = 20
-    extra_body: dict[str, Any] | None = None
-    requests_per_minute: float | None = None
-    retries: int = 5
-    timeout: float = 120.0
-
-    @classmethod
-    def of(cls, model: Model) -> "Endpoint":
-        names = [field.name for field in fields(cls)]
-        if unknown := set(model.args) - set(names):
-            raise InputError(f"engine=openai has no argument {min(unknown)}. It takes {', '.join(names)}.")
-        given = cls(**model.args)
-        rules = {
-            "base_url": (str(given.base_url).startswith(("http://", "https://")), "such as http://HOST:8000/v1"),
-            "api": (given.api in ("auto", "vllm", "chat"), "auto, vllm or chat"),
-            "top_logprobs": (_whole(given.top_logprobs, 1), "1 or more"),
-            "extra_body": (isinstance(given.extra_body, dict | None), "a mapping"),
-            "concurrency": (_whole(given.concurrency, model.copies), f"{model.copies} or more: one for each actor"),
-            "requests_per_minute": (
-                given.requests_per_minute is None or _positive(given.requests_per_minute),
-                "above 0",
-            ),
-            "retries": (_whole(given.retries, 0), "0 or more"),
-            "timeout": (_positive(given.timeout), "above 0"),
-        }
-        for name, (holds, allowed) in rules.items():
-            if not holds:
-                raise InputError(f"engine.args.{name} is {getattr(given, name)!r}. It must be {allowed}.")
-        return given
-
-
-def _whole(value: Any, least: int) -> bool:
-    return isinstance(value, int) and value >= least
-
-
-def _positive(value: Any) -> bool:
-    return isinstance(value, int | float) and value > 0
 
 
 def connect(model: Model, tokenizer: Callable[[str], ChatTokenizer]) -> Reader:
@@ -104,7 +57,11 @@ class Server:
     """One model at one endpoint. Replies stay plain JSON, which is cheaper than the client's own models."""
 
     def __init__(self, endpoint: Endpoint, model: Model) -> None:
-        key = Key(endpoint.key_variable, os.environ.get(endpoint.key_variable, "").strip())
+        key = Key(
+            endpoint.key_variable,
+            os.environ.get(endpoint.key_variable, "").strip(),
+            frozenset(withheld(model.args, "engine.args")),
+        )
         self._client = openai.OpenAI(
             base_url=endpoint.base_url, api_key=key.value or "none", timeout=endpoint.timeout, max_retries=0
         )

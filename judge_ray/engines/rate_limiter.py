@@ -27,10 +27,14 @@ OUTAGE = 32
 class Key:
     variable: str
     value: str = field(repr=False)
+    others: frozenset[str] = field(default=frozenset(), repr=False)
+    """Text in the endpoint's settings that is not saved, as it could be a key too."""
 
     def hide(self, text: str) -> str:
         """Servers quote the key in their errors."""
-        return (text.replace(self.value, "[key]") if self.value else text)[:400]
+        for secret in filter(None, [self.value, *self.others]):
+            text = text.replace(secret, "[key]")
+        return text[:400]
 
     def __str__(self) -> str:
         return f"the key in {self.variable}" + ("" if self.value else ", which is not set where the actors run")

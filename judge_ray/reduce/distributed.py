@@ -25,7 +25,7 @@ from judge_ray.reduce.stage import Reduction, audited_prompt, reduce_table
 from judge_ray.reduce.survey import KEYS, REQUIRED, TEXT, column, pieces, survey
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.provenance import Provenance
-from judge_ray.runs.run import ALL_JUDGMENTS
+from judge_ray.runs.record import ALL_JUDGMENTS
 from judge_ray.runs.tables import JUDGMENTS
 from judge_ray.scoring import cluster
 from judge_ray.scoring.log_capture import logged

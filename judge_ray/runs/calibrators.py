@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
-from urllib.parse import quote
 
 from judge_ray.errors import InputError
-from judge_ray.runs.folder import Folder
+from judge_ray.runs.folder import Folder, file_name
 from judge_ray.runs.provenance import Provenance
+from judge_ray.runs.record import CALIBRATORS
+from judge_ray.runs.run_folder import RunFolder
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,12 @@ class SavedCalibrator:
 
     @property
     def file_name(self) -> str:
-        # Quoted, so that no criterion's name can leave the folder or hide the file.
-        return quote(self.criterion, safe="").replace(".", "%2E") + ".json"
+        return f"{file_name(self.criterion)}.json"
 
 
 def save_calibrators(folder: Folder, calibrators: Sequence[SavedCalibrator]) -> None:
-    """Also removes those of an earlier reduce."""
     for calibrator in calibrators:
         folder.write_json(calibrator.file_name, {"format": FORMAT, **asdict(calibrator)})
-    for name in set(_file_names(folder)) - {calibrator.file_name for calibrator in calibrators}:
-        folder.delete(name)
 
 
 def load_calibrators(folder: Folder) -> list[SavedCalibrator]:
@@ -59,7 +56,10 @@ def reading(location: object) -> Iterator[None]:
 
 
 def _file_names(folder: Folder) -> list[str]:
-    return [name for name in folder.names() if name.endswith(".json")]
+    """In a run folder, only the run's own."""
+    run = RunFolder.find(Folder(folder.filesystem, folder.path.rpartition("/")[0]))
+    names = [name.partition("/")[2] for name in run.record.files_in(CALIBRATORS)] if run else folder.names()
+    return [name for name in names if folder.has(name) and name.endswith(".json")]
 
 
 def _load(folder: Folder, name: str) -> SavedCalibrator:

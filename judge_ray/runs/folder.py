@@ -4,7 +4,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +33,11 @@ def within(location: str, name: str) -> str:
     """The path or URI of `name` in a folder. A URI's options, such as `?region=…`, stay at its end."""
     folder, mark, options = location.partition("?") if "://" in location else (location, "", "")
     return f"{folder.rstrip('/')}/{name}{mark}{options}"
+
+
+def file_name(text: str) -> str:
+    """Quoted, so that no name can leave its folder or hide its file."""
+    return quote(text, safe="").replace(".", "%2E")
 
 
 def locate(location: str) -> tuple[fs.FileSystem, str]:
@@ -69,6 +74,10 @@ class Folder:
     def is_local(self) -> bool:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
+    @property
+    def real_path(self) -> str:
+        return os.path.realpath(self.path) if self.is_local else self.path
+
     def has(self, name: str) -> bool:
         return bool(self.filesystem.get_file_info(f"{self.path}/{name}").type != fs.FileType.NotFound)
 
@@ -90,12 +99,40 @@ class Folder:
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(f"{self.path}/{name}")
 
+    def files(self, within: Iterable[str] | None = None) -> list[str]:
+        """The paths of the files at any depth, or only of those at or under the names `within`."""
+        found = []
+        for name in [""] if within is None else set(within).intersection(self._entries()):
+            path = f"{self.path}/{name}".rstrip("/")
+            if name and not self.is_folder(name):
+                found.append(name)
+            else:
+                entries = self.filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=True))
+                found += [entry.path[len(self.path) + 1 :] for entry in entries if entry.type != fs.FileType.Directory]
+        return sorted(found)
+
+    def is_folder(self, name: str) -> bool:
+        return bool(self.filesystem.get_file_info(f"{self.path}/{name}").type == fs.FileType.Directory)
+
+    def remove(self, name: str) -> None:
+        """Deletes a file, or a folder with all that is in it."""
+        with suppress(FileNotFoundError):
+            self.filesystem.delete_dir(f"{self.path}/{name}") if self.is_folder(name) else self.delete(name)
+
+    def prune(self) -> None:
+        """Deletes this folder if it is empty."""
+        if not self._entries():
+            with suppress(OSError):
+                self.filesystem.delete_dir(self.path)
+
     def clear(self) -> None:
         """Deletes the finished files directly inside."""
         for name in self.names():
             self.delete(name)
 
     def move(self, name: str, target: "Folder") -> None:
+        if target.is_local:
+            Path(target.path, name).parent.mkdir(parents=True, exist_ok=True)
         self._rename(f"{self.path}/{name}", f"{target.path}/{name}")
 
     def _rename(self, source: str, target: str) -> None:
@@ -155,9 +192,12 @@ class Folder:
         with self.create(name) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
             yield writer
 
-    def read_text(self, name: str) -> str:
+    def read_bytes(self, name: str) -> bytes:
         with self.filesystem.open_input_stream(f"{self.path}/{name}") as stream:
-            return str(stream.read().decode())
+            return bytes(stream.read())
+
+    def read_text(self, name: str) -> str:
+        return self.read_bytes(name).decode()
 
     def read_json(self, name: str) -> Any:
         try:
@@ -169,11 +209,15 @@ class Folder:
         return pq.ParquetFile(f"{self.path}/{name}", filesystem=self.filesystem)
 
     def read_table(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        """From a file, or from a folder of parts."""
+        if self.is_folder(name):
+            return pa.concat_tables((self / name).read_table(part, columns) for part in (self / name).names())
         with self.open_table(name) as file:
             return file.read(columns, use_threads=False)
 
-    def dataset(self) -> "ds.Dataset":
-        """This folder's Parquet files as one data set."""
+    def dataset(self, names: Sequence[str] | None = None) -> "ds.Dataset":
+        """This folder's Parquet files, or those that are named, as one data set."""
         import pyarrow.dataset as ds  # It loads pandas.
 
-        return ds.dataset(self.path, filesystem=self.filesystem, format="parquet")
+        paths = self.path if names is None else [f"{self.path}/{name}" for name in names]
+        return ds.dataset(paths, filesystem=self.filesystem, format="parquet")

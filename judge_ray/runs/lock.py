@@ -1,5 +1,6 @@
 """One writer at a time for a run folder. A killed run's claim lapses by itself."""
 
+import re
 import threading
 import time
 import uuid
@@ -11,6 +12,7 @@ from filelock import FileLock, Timeout
 from judge_ray.errors import InputError, RunError
 from judge_ray.runs.folder import Folder
 
+LOCK = ".lock"
 RENEW_SECONDS = 4.0
 LAPSE_SECONDS = 20.0
 
@@ -25,8 +27,10 @@ def _busy(folder: Folder) -> RunError:
 
 @contextmanager
 def _file_lock(folder: Folder) -> Iterator[None]:
+    if folder.has(LOCK) and folder.read_bytes(LOCK):
+        raise InputError(f"A run in {folder} would overwrite its {LOCK}. Choose another folder for the output.")
     try:
-        lock = FileLock(f"{folder.path}/.lock").acquire(blocking=False)
+        lock = FileLock(f"{folder.path}/{LOCK}").acquire(blocking=False)
     except Timeout:
         raise _busy(folder) from None
     with lock:
@@ -43,7 +47,7 @@ def _lease(folder: Folder) -> Iterator[None]:
 
     def others() -> dict[str, str]:
         found = {}
-        for name in set(claims.names()) - {own}:
+        for name in set(filter(re.compile("[0-9a-f]{32}").fullmatch, claims.names())) - {own}:
             with suppress(FileNotFoundError):
                 found[name] = claims.read_text(name)
         return found

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from judge_ray.arrays import MAIN
 from judge_ray.errors import InputError
 from judge_ray.runs.calibrators import SavedCalibrator
 from judge_ray.runs.provenance import Provenance
@@ -11,17 +10,18 @@ from judge_ray.runs.provenance import Provenance
 def refuse_mismatch(
     saved: SavedCalibrator, now: Provenance, labels: Mapping[str, Sequence[str]], allow_mismatch: bool
 ) -> None:
-    """`labels` are by variant. An assistant is compared only where both sides have one."""
-    then, criterion = saved.provenance, saved.criterion
-    roles = sorted({MAIN} | (then.judge.keys() & now.judge.keys()))
-    compared: list[tuple[str, object, object]] = [
-        *((f"the {role} model", then.judge.get(role), now.judge.get(role)) for role in roles),
-        ("the prompt's digest", then.prompts.get(criterion), now.prompts.get(criterion)),
-        *((f"the labels for {variant}", saved.labels.get(variant), list(spelt)) for variant, spelt in labels.items()),
+    """`labels` are by variant."""
+    found = saved.provenance.differences(now, saved.criterion) + [
+        f"the labels for {variant} (then {saved.labels.get(variant) or 'none'}, now {list(spelt)})"
+        for variant, spelt in labels.items()
+        if saved.labels.get(variant) != list(spelt)
     ]
-    differences = [f"{what} (then {old or 'none'}, now {new or 'none'})" for what, old, new in compared if old != new]
-    if differences and not allow_mismatch:
-        raise InputError(
-            f"The calibrator for {criterion} was fitted for another judge or prompt. What differs: "
-            f"{'; '.join(differences[:3])}. Audit this judge afresh, or set allow_mismatch=true to use it anyway."
-        )
+    if found and not allow_mismatch:
+        raise mismatch(saved.criterion, found)
+
+
+def mismatch(criterion: str, differences: Sequence[str]) -> InputError:
+    return InputError(
+        f"The calibrator for {criterion} was fitted for another judge or prompt. What differs: "
+        f"{'; '.join(differences[:4])}. Audit this judge afresh, or set allow_mismatch=true to use it anyway."
+    )

@@ -1,7 +1,7 @@
 """Everything that an actor needs to know, and the keys under which its work is kept."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from judge_ray.arrays import ASSISTANT, MAIN
 from judge_ray.config import Config
+from judge_ray.config.identity import SPEED_ARGUMENTS
 from judge_ray.digest import digest
 from judge_ray.engines import Model
 from judge_ray.errors import InputError
 from judge_ray.prompts.questions import Question
 from judge_ray.runs.provenance import Provenance
+from judge_ray.runs.record import LoadedModel
 from judge_ray.scoring.revision import pin
 
 if TYPE_CHECKING:
@@ -23,15 +25,6 @@ if TYPE_CHECKING:
 
 TOKENISATION = 1
 """Raised by any release that would give a prompt other tokens or labels, so that older work is not reused."""
-SPEED_ARGUMENTS = frozenset(
-    {
-        *("block_size", "compilation_config", "cpu_offload_gb", "download_dir", "enable_prefix_caching"),
-        *("enforce_eager", "gpu_memory_utilization", "kernel_config", "kv_cache_memory_bytes", "max_model_len"),
-        *("max_num_batched_tokens", "max_num_seqs", "compile"),
-        *("concurrency", "key_variable", "requests_per_minute", "retries", "timeout"),
-    }
-)
-"""Engine arguments that change no result beyond rounding. Any other is part of a model's key."""
 
 
 class Slot(NamedTuple):
@@ -54,18 +47,6 @@ class Job:
     wanted: Callable[["CacheLookup"], NDArray[np.bool_]] | None = None
     """[items, slots], given what is known so far. By default every slot is wanted."""
     run: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
-
-    @classmethod
-    def of(cls, config: Config, asked: Sequence[Question], models: dict[str, Model]) -> "Job":
-        return cls(
-            asked,
-            models,
-            config.engine.module,
-            config.engine.served,
-            config.judge.chat_kwargs,
-            config.task.min_label_mass,
-            config.retry_failed,
-        )
 
     @cached_property
     def model_keys(self) -> dict[str, str]:
@@ -100,22 +81,19 @@ class Job:
 
     @property
     def provenance(self) -> Provenance:
-        audited = self.questions[0].prompt
+        audited = [question for question in self.questions if question.prompt == self.questions[0].prompt]
+        prompts = {question.criterion: question.wording_digest for question in audited}
         return Provenance(
-            {
-                role: f"{model.name}@{model.revision}" if model.revision else model.name
-                for role, model in self.models.items()
-            },
-            audited,
-            {question.criterion: question.wording_digest for question in self.questions if question.prompt == audited},
+            {role: "@".join(filter(None, [model.name, model.revision])) for role, model in self.models.items()},
+            audited[0].prompt,
+            prompts,
+            self.model_keys,
+            {name: {each.variant: each.key for each in audited if each.criterion == name} for name in prompts},
         )
 
 
 def make_job(config: Config, asked: Sequence[Question], gpus: float) -> Job:
-    return Job.of(config, asked, _pinned_models(config, gpus))
-
-
-def _pinned_models(config: Config, gpus: float) -> dict[str, Model]:
+    """With each model pinned to its present content."""
     judge, engine = config.judge, config.engine
     if not judge.main:
         raise InputError(
@@ -123,25 +101,26 @@ def _pinned_models(config: Config, gpus: float) -> dict[str, Model]:
             "or set judge.main to a hub name or a folder."
         )
     dtype = engine.dtype if engine.dtype != "auto" else "bfloat16" if gpus else "float32"
-    models: dict[str, Model] = {}
+    pinned = {}
     for role in (MAIN, ASSISTANT):
         if name := getattr(judge, role):
-            revision, args = getattr(judge, f"{role}_revision"), {**engine.args, **getattr(engine, f"{role}_args")}
-            if engine.served:
-                args = _addressed(args, models.get(MAIN))
-            else:
-                name, revision = pin(name, revision, f"judge.{role}")
-            models[role] = Model(
-                name,
-                revision,
-                args.pop("dtype", dtype),
-                gpus,
-                judge.tensor_parallel,
-                engine.context,
-                engine.batch_tokens,
-                args,
-            )
-    return models
+            revision = getattr(judge, f"{role}_revision")
+            name, revision = (name, revision) if engine.served else pin(name, revision, f"judge.{role}")
+            pinned[role] = LoadedModel(name, revision, dtype)
+    return job_as_run(config, asked, pinned, gpus)
+
+
+def job_as_run(config: Config, asked: Sequence[Question], pinned: Mapping[str, LoadedModel], gpus: float = 0) -> Job:
+    engine, models = config.engine, dict[str, Model]()
+    for role, model in pinned.items():
+        args = {**engine.args, **getattr(engine, f"{role}_args")}
+        args = _addressed(args, models.get(MAIN)) if engine.served else args
+        dtype, split = args.pop("dtype", model.dtype), config.judge.tensor_parallel
+        models[role] = Model(model.name, model.revision, dtype, gpus, split, engine.context, engine.batch_tokens, args)
+    task = config.task
+    return Job(
+        asked, models, engine.module, engine.served, config.judge.chat_kwargs, task.min_label_mass, config.retry_failed
+    )
 
 
 def _addressed(args: dict[str, Any], main: Model | None) -> dict[str, Any]:

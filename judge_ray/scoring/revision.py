@@ -20,6 +20,8 @@ def pin(name: str, revision: str | None, key: str) -> tuple[str, str]:
         return name, _commit(name, revision, key)
     if not (folder / "config.json").is_file():
         raise InputError(f"{key}: the folder {name} has no config.json, so it is not a model.")
+    if revision:
+        raise InputError(f"{key}_revision would have no effect: {name} is a folder, which is known by its files.")
     files = sorted(file for file in folder.iterdir() if file.suffix in MODEL_FILES)
     return str(folder.absolute()), digest([(file.name, _content(file)) for file in files])
 

@@ -14,7 +14,6 @@ from packaging.requirements import Requirement
 from judge_ray.cli import parser
 from judge_ray.commands.submit.checks import check_run
 from judge_ray.config.compose import compose, expand
-from judge_ray.config.keys import check_values
 from tests.cluster.manifests import FOLDERS, built, cluster_spec, pod_templates, ray_resource
 from tests.cluster.servers import program
 from tests.running import ROOT
@@ -29,7 +28,6 @@ def checked_configs(words):
     configs = []
     for point in expand(arguments.overrides, arguments.multirun):
         configs.append(compose(point.overrides))
-        check_values(configs[-1])
         check_run(arguments.command, point.overrides, configs[-1], None)
         assert configs[-1].output.startswith("s3://my-bucket/")
     return configs

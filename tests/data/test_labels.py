@@ -4,7 +4,7 @@ import pytest
 
 from judge_ray.data import Need
 from judge_ray.errors import InputError
-from tests.data.reading import PAIR, POINT, column, read, write
+from tests.data.reading import PAIR, POINT, column, read
 
 TWO = replace(POINT, criteria=("fluency", "depth"))
 
@@ -80,39 +80,6 @@ def test_an_unparsable_verdict_is_null_but_an_unknown_spelling_is_refused():
     for verdict in ("first", 1):
         with pytest.raises(InputError, match=r"data\.labels\.a"):
             read([{"verdict_ab": verdict}], need)
-
-
-ITEMS = [{"id": f"{i:03}", "response": "x", "human": 1 if i < 2 else None} for i in range(5000)]
-
-
-def test_labels_from_a_spreadsheet_are_joined_on_id(tmp_path):
-    path = tmp_path / "labels.csv"
-    path.write_bytes("Notes\r\nID;Human;Note\r\n001;4,5;très bien\r\n002;;\r\n4999;2;\r\n".encode("cp1252"))
-    settings = {"human_path": str(path), "human_encoding": "cp1252"}
-    assert column(read(ITEMS, **settings), "human.quality") == [1, 4.5, *[None] * 4997, 2]
-    assert column(read(ITEMS, limit=2, **settings), "human.quality") == [1, 4.5]
-    assert {"000", "001", "4999"} < set(column(read(ITEMS, sample=5, **settings), "id"))
-
-
-def test_later_labels_join_on_derived_ids(tmp_path):
-    rows = [{"response_a": "x", "response_b": "y"}] * 2
-    path = write(tmp_path / "labels.csv", f"id,vote\n{column(read(rows, PAIR), 'id')[1]},B\n")
-    assert column(read(rows, PAIR, human_path=str(path), columns={"human": "vote"}), "human.overall") == [None, 0]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("id,human\n7,3\n", "line 2: no item has the id '7'"),
-        ("id,human\n007,3\n007,4\n", "line 3: .*another label at .*line 2"),
-        ("id,human\n,3\n", "line 2: this label has no id"),
-        ("key,human\n007,3\n", "no column 'id'"),
-        ("id,grade\n007,3\n", "data.columns.human=COLUMN"),
-    ],
-)
-def test_no_later_label_is_lost_silently(tmp_path, content, message):
-    with pytest.raises(InputError, match=message):
-        read(ITEMS, limit=3, human_path=str(write(tmp_path / "labels.csv", content)))
 
 
 def test_without_criteria_no_labels_are_looked_for():

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 from tokenizers import Tokenizer
 
-from judge_ray.commands.audit import input_for
 from judge_ray.commands.resolve import resolve
+from judge_ray.commands.stages import input_for
 from judge_ray.engines import Unanswered
 from judge_ray.prompts.questions import questions, reads
 from judge_ray.scoring.job import make_job

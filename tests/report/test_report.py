@@ -173,7 +173,7 @@ def test_an_audit_with_extras_recommends_a_command_that_runs(task, rows, other, 
     assert record(output)["seconds_scoring"] == first["seconds_scoring"]
     command("audit", *settings)
     assert (record(output)["prompts_computed"], record(output)["spent"]) == (0, first["spent"])
-    assert not figures(output, split="all").equals(relabelled)
+    assert figures(output, split="all").equals(relabelled)
     command("reduce", f"audit='{output}'", f"output={tmp_path}/again")
     tokens = json.dumps(round(first["spent"]["tokens"]["main"] / 40))
     assert command("compare", output, tmp_path / "again").replace(",", "").count(f" 16.0 {tokens} ") == 2

@@ -14,10 +14,9 @@ from judge_ray.commands.resolve import resolve
 from judge_ray.commands.submit.checks import check_run, runtime_environment
 from judge_ray.commands.submit.working_dir import WorkingDir, unpack
 from judge_ray.config import Config
-from judge_ray.config.compose import compose, expand
-from judge_ray.config.keys import check_values
-from judge_ray.errors import InputError, report_problems
-from judge_ray.runs.run import as_yaml
+from judge_ray.config.compose import compose, expand, shown_override
+from judge_ray.config.secrets import as_yaml
+from judge_ray.errors import InputError, Parser, report_problems, show
 
 COMMANDS = ("audit", "plan", "score", "reduce", "apply")
 ENTRY_POINT = "exec python -m judge_ray submit --arrived"
@@ -32,7 +31,7 @@ Ray's token comes from RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH or ~/.ray/auth_token.
 
 
 def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="judge-ray submit",
         description="Run a command on a Ray cluster, show its log, and exit as it does.",
         epilog=EXAMPLES,
@@ -68,8 +67,6 @@ def _submit(arguments: argparse.Namespace) -> int:
     command, config_dir = arguments.command, arguments.config_dir
     points = expand(arguments.overrides, arguments.multirun, config_dir)
     configs = [compose(point.overrides, config_dir) for point in points]
-    for config in configs:
-        check_values(config)
     if arguments.cfg:
         print("---\n".join(map(as_yaml, configs)), end="")
         return 0
@@ -79,7 +76,7 @@ def _submit(arguments: argparse.Namespace) -> int:
     for point, config in zip(points, configs, strict=True):
         working_dir.add(point, config)
         check_run(command, point.overrides, config, config_dir)
-    shown = shlex.join(["judge-ray", command, *["-m"] * arguments.multirun, *arguments.overrides])
+    shown = shlex.join(["judge-ray", command, *["-m"] * arguments.multirun, *map(shown_override, arguments.overrides)])
     from judge_ray.commands.submit.jobs import Jobs
 
     with tempfile.TemporaryDirectory(prefix="judge-ray-") as scratch:
@@ -96,7 +93,7 @@ def _submit(arguments: argparse.Namespace) -> int:
 def _run_on_cluster() -> int:
     command, points, config_dir = unpack()
     configs = [resolve(command, point.overrides, config_dir) for point in points]
-    return report_problems([problem for run in execute(command, points, configs, print) for problem in run.problems])
+    return report_problems([problem for run in execute(command, points, configs, show) for problem in run.problems])
 
 
 def _address(given: str | None, config: Config | None = None) -> str:

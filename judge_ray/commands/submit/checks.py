@@ -7,9 +7,8 @@ from typing import Any
 
 import yaml
 
-from judge_ray.commands.audit import input_for
-from judge_ray.commands.reduce import check_settings
 from judge_ray.commands.resolve import resolve
+from judge_ray.commands.stages import input_for
 from judge_ray.config import Config
 from judge_ray.errors import InputError
 from judge_ray.prompts.questions import questions, reads
@@ -23,7 +22,6 @@ STOPPING = {"RAY_JOB_STOP_SIGNAL": "SIGINT", "RAY_JOB_STOP_WAIT_TIME_S": "30"}
 
 def check_run(command: str, overrides: Sequence[str], config: Config, config_dir: str | None) -> None:
     _check_output(command, config)
-    check_settings(config)
     if command == "reduce" or (command == "apply" and "://" in (config.audit or "")):
         return  # The rest of the config is in a run folder that only the cluster may be able to read.
     config = resolve(command, overrides, config_dir)

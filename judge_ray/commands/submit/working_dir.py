@@ -16,7 +16,9 @@ from judge_ray.config import Config
 from judge_ray.config.compose import Point, as_overrides, hydra_config
 from judge_ray.data.files import find_files
 from judge_ray.errors import InputError
-from judge_ray.runs.run import CONFIG, RECORD, Run
+from judge_ray.runs.folder import Folder
+from judge_ray.runs.record import CALIBRATORS, CONFIG, ERRORS, ITEM_INDEX, ITEMS, LABELS, LOGPROBS, RECORD
+from judge_ray.runs.run_folder import RunFolder
 
 REQUEST = "judge-ray-request.json"
 MAX_BYTES = 100 << 20
@@ -77,10 +79,12 @@ class WorkingDir:
         return _on_arrival(reference)
 
     def _run_files(self, key: str, path: str) -> list[Path]:
-        patterns = [RECORD, CONFIG, "calibrators/*"]
+        run, names = RunFolder.open(Folder.at(path)), [CONFIG, CALIBRATORS]
         if key == "audit" and self._command == "reduce":
-            patterns += ["items.parquet", "errors.parquet", "logprobs/*"]
-        return [file for pattern in patterns for file in Path(Run.open(path).location).glob(pattern)]
+            names += [ITEMS, ITEM_INDEX, LABELS, ERRORS, LOGPROBS]
+        return [
+            Path(run.folder.path, file) for file in (RECORD, *(f for name in names for f in run.record.files_in(name)))
+        ]
 
     def _take(self, *found: Path) -> None:
         self._files |= {_on_arrival(str(file)): file for file in found}
