@@ -13,7 +13,6 @@ from judge_ray.commands.results import Evidence, write_results
 from judge_ray.commands.stages import Draft, Items, drafting
 from judge_ray.config import Config
 from judge_ray.data import Need, read_items
-from judge_ray.data.label_rounds import LabelRounds
 from judge_ray.errors import InputError
 from judge_ray.prompts.questions import TEXT_FIELDS, questions, reads
 from judge_ray.runs.folder import Folder, redact
@@ -45,7 +44,7 @@ def _reduce_run(config: Config, table: Any) -> Run:
         named.require_own(CONFIG, ITEM_INDEX)
         _take_over(draft, scored, elsewhere)
         stored.check_reuse(config, stored.identity(scored))
-        draft.read_labels(LabelRounds.of(scored) if elsewhere else None)
+        draft.read_labels(stored.label_rounds(scored) if elsewhere else None)
         items: Items = partial(stored.own_index, named, scored, config.report.by)
         if config.data.path or table is not None:
             items = partial(list, [_read_again(draft, scored, table)])
@@ -112,7 +111,7 @@ def _reduce_table(config: Config, table: Any) -> Run:
     logprobs = stored.open_table(config.logprobs) if config.logprobs else None
     earlier = RunFolder.find(Folder.at(config.audit)) if config.audit else None
     with drafting(config, "table", REDUCED) as draft:
-        draft.read_labels(LabelRounds.of(earlier) if earlier else None)
+        draft.read_labels(stored.label_rounds(earlier) if earlier else None)
         items: Items | None = None
         texts: Iterable[pa.Table] = ()
         if config.data.path or table is not None:

@@ -59,7 +59,7 @@ class Draft:
     def read_labels(self, source: LabelRounds | None = None) -> None:
         """The folder's rounds, those of the audit that is reduced, and this command's files."""
         data, task = self.config.data, self.config.task
-        self.rounds = LabelRounds.of(self.writer)
+        self.rounds = stored.label_rounds(self.writer)
         self.rounds.adopt(source or LabelRounds())
         self.rounds.withdraw(data.withdraw_labels)
         if data.human_path:
@@ -142,8 +142,9 @@ class Draft:
             keys = changed(self.writer.config(), stored_config(self.out))
         shaping = ("data", "seed", "method", "logprobs", "task.extras", "task.min_label_mass", "engine.context")
         keys = [key for key in keys if (is_identity(key) or among(key, shaping)) and not among(key, LATER_LABELS)]
-        if not keys and (earlier.provenance, earlier.items) != (self.record.provenance, self.record.items):
-            keys = ["items, models or templates"] * bool(earlier.provenance and earlier.provenance.model_keys)
+        then, now = earlier.provenance, self.record.provenance
+        judged_otherwise = then and now and any(then.differences(now, name) for name in now.prompts)
+        keys = keys or ["items"] * (earlier.items != self.record.items) + ["model files"] * bool(judged_otherwise)
         said = f"This replaces the folder's earlier results, which had other {', '.join(keys)}." * bool(keys)
         if earlier.details and not self.record.details:
             said += " The earlier metrics, calibrators and report are gone. `reduce` makes them anew."

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from judge_ray.config import Config
 from judge_ray.data.ids import digests
-from judge_ray.data.label_rounds import without_rounds
+from judge_ray.data.label_rounds import LabelRounds, without_rounds
+from judge_ray.data.later_labels import ESCALATED, Label, LabelFile
 from judge_ray.errors import InputError, JudgeRayError, RunError
 from judge_ray.prompts.questions import TEXT_FIELDS, questions
 from judge_ray.runs.calibrators import SavedCalibrator, load_calibrators
@@ -101,6 +102,27 @@ def own_index(run: RunFolder, scored: RunFolder, by: Collection[str]) -> Iterato
     if not run.record.files_in(ITEM_INDEX):
         return index_of_items(scored.folder, by)
     return map(without_rounds, last_index(run, scored))
+
+
+def label_rounds(run: RunFolder) -> LabelRounds:
+    """In format 1, labels that `reduce` was given are in the item index alone. They become the first round."""
+    record, rounds = run.record, LabelRounds.of(run)
+    if record.work or rounds.rounds or not (record.files_in(ITEMS) and record.files_in(ITEM_INDEX)):
+        return rounds
+    if not (path := run.config().data.human_path):
+        return rounds
+    index, labels = pa.concat_tables(last_index(run, run)), {}
+    own = pa.concat_tables(index_of_items(run.folder, ()))
+    own = own.take(pc.index_in(index["id"], own["id"].combine_chunks()))
+    for name in index.column_names:
+        kind, _, criterion = name.partition(".")
+        if kind in ("human", ESCALATED):
+            given = own[name].to_pylist() if kind == "human" and name in own.column_names else [None] * len(own)
+            for id, value, old in zip(index["id"].to_pylist(), index[name].to_pylist(), given, strict=True):
+                if value not in (None, old):
+                    labels[criterion, id] = Label(value, kind == ESCALATED, path)
+    rounds.add([LabelFile(redact(path), [], labels)] if labels else [], [index], narrowed=True)
+    return rounds
 
 
 def source_of(run: RunFolder) -> RunFolder:
