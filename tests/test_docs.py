@@ -43,6 +43,7 @@ def workspace(tmp_path_factory):
     close = (pairs["response_a"].str[-4:].astype(float) - pairs["response_b"].str[-4:].astype(float)).abs() < 0.2
     labels = pairs["human"].mask(close, pairs["human"].map({"a": "b", "b": "a"}))  # So that some are escalated.
     pairs.assign(human=labels[:160]).to_json(home / "pairs.jsonl", orient="records", lines=True)
+    pairs[["id", "human"]][160:170].to_csv(home / "labels.csv", index=False)
     scripted.write_jsonl(home / "items.jsonl", scripted.summaries(80))
     scripted.write_jsonl(home / "more.jsonl", scripted.pairs(10, seed=1))
     judge = scripted.judge(home)

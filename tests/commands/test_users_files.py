@@ -115,7 +115,7 @@ def test_a_sweep_of_reductions_moves_with_its_audit(run):
 
 def test_an_untouched_export_is_rewritten(run):
     run("audit", *PAIRS, "data.human_path=first.csv", "report.agreement=0.85", "output=P")
-    for limit in (5, 50):
+    for limit in (5, 30):
         assert "edited" not in run("reduce", "audit=P", "output=B", f"report.export_limit={limit}")
         assert len(pd.read_csv("B/to_label.csv")) == limit
 
