@@ -6,6 +6,7 @@ between runs without changing the keys of the work:
     sleep       seconds for each query
     poison      text that kills the process
     nan         text that gets no finite answer
+    excess      text that gets probabilities which add up to more than 1
     oom_above   the most queries in a call that doesn't run out of memory
     log         a file that gets a line for each load and each call
     write       [n, what]: this process's nth write goes wrong, as in tests/sabotage.py
@@ -153,6 +154,8 @@ class Scripted:
             os._exit(1)
         if self.faults.get("nan", "\0") in text:
             return np.full(len(targets), np.nan)
+        if self.faults.get("excess", "\0") in text:
+            return np.full(len(targets), -0.5)
         noise = random.Random(zlib.crc32(text.encode())).gauss(0, 0.2)
         sight = 1.0 if self.role == "main" else 0.1
         words = [self.tokenizer.decode([target]).strip() for target in targets]

@@ -16,7 +16,9 @@ from judge_ray.prompts.questions import TEXT_FIELDS, Prompt, Question
 from judge_ray.prompts.tokenizer import ChatTokenizer
 from judge_ray.scoring.job import Job
 from judge_ray.scoring.lookup import CacheLookup, Mask
-from judge_ray.scoring.store import ROWS
+from judge_ray.scoring.store import ROWS, impossible
+
+IMPOSSIBLE = Reading(error="the labels' probabilities add up to more than 1", passing=True)
 
 
 class ItemText(NamedTuple):
@@ -96,7 +98,7 @@ class Judge:
         """The cache's rows for the readings of `asked`, item by item."""
         item, slot = np.nonzero(asked)
         logprobs, bound, reasoning, error, passing = zip(*readings, strict=True)
-        return pa.table(
+        rows = pa.table(
             [
                 lookup.items["order"].take(item),
                 lookup.items["content"].take(item),
@@ -113,6 +115,9 @@ class Judge:
             ],
             schema=ROWS,
         )
+        if (wrong := impossible(rows)).any():
+            return self.rows(lookup, asked, [IMPOSSIBLE if wrong[at] else each for at, each in enumerate(readings)])
+        return rows
 
     def _prompts(
         self, lookup: CacheLookup, asked: Mask, items: list[ItemText], rendered: dict[tuple[int, int], Prompt | Reading]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from judge_ray.scoring.items import documents
 from judge_ray.scoring.job import Job
+from judge_ray.scoring.store import impossible, label_mass
 from judge_ray.scoring.tally import EARLY_DOCUMENTS, Tally
 
 Mask = NDArray[np.bool_]
@@ -22,9 +23,9 @@ class CacheLookup:
         standing = pc.or_(rows["error"].is_null(), pc.equal(rows["run"], job.run))
         if not job.retry_failed:
             standing = pc.or_kleene(standing, pc.equal(rows["settings"], job.settings))
-        self.rows = rows.filter(standing).combine_chunks()
+        self.rows = rows.filter(pc.and_(standing, pa.array(~impossible(rows)))).combine_chunks()
         self._row = self._match()
-        self._usable = np.append(self._label_mass() >= max(job.min_label_mass, np.finfo(float).tiny), False)
+        self._usable = np.append(label_mass(self.rows) >= max(job.min_label_mass, np.finfo(float).tiny), False)
         self.answered: Mask = self._usable[self._row]
 
     @cached_property
@@ -84,12 +85,6 @@ class CacheLookup:
             f"{role}: the labels have only {np.exp(values).sum():.2g} of the probability, so the model means to write "
             "something else, such as its thinking; check task.prefill, or let it reason with task.reasoning_tokens"
         )
-
-    def _label_mass(self) -> NDArray[np.float64]:
-        lists = self.rows["logprobs"]
-        values = np.exp(pc.list_flatten(lists).fill_null(-np.inf).to_numpy())
-        mass = np.bincount(pc.list_parent_indices(lists).to_numpy(), values, len(lists))
-        return np.where(np.isfinite(mass), mass, 0)
 
     def _match(self) -> NDArray[np.int64]:
         """Each prompt's row, or -1. Where a key was stored twice, an answer beats an error."""

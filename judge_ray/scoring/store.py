@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
+from judge_ray.arrays import Bools, Floats
 from judge_ray.runs.folder import Folder
 
 VERSION = "v1"
@@ -26,6 +27,21 @@ ROWS = pa.schema(
         "settings": pa.string(),  # Of an error that would happen again.
     }
 )
+MAX_MASS = 1.05
+"""Probabilities that add up to more than this are not explained by rounding."""
+
+
+def label_mass(rows: pa.Table) -> Floats:
+    """The labels' total probability in each row, or 0 where that is not finite."""
+    lists = rows["logprobs"].combine_chunks()
+    logprobs = pc.list_flatten(lists).fill_null(-np.inf).to_numpy()
+    shares = np.where(logprobs < np.inf, np.exp(np.minimum(logprobs, 1.0)), np.nan)
+    mass = np.bincount(pc.list_parent_indices(lists).to_numpy(), shares, len(lists))
+    return np.where(np.isfinite(mass), mass, 0)
+
+
+def impossible(rows: pa.Table) -> Bools:
+    return label_mass(rows) > MAX_MASS
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import judge_ray
@@ -44,6 +46,20 @@ def test_failed_items_are_listed_and_the_rest_finish(tmp_path):
     loads = len(events(tmp_path, "load"))
     assert audit(tmp_path, rows, "max_failed=0.1").record["items_failed"] == 3
     assert len(events(tmp_path, "load")) == loads
+
+
+def test_probabilities_that_add_up_to_more_than_one_are_an_error_and_are_asked_again(tmp_path):
+    rows = list(scripted.summaries(40))
+    run = audit(tmp_path, rows, "max_failed=0.1", excess="Summary 7,")
+    assert run.table("errors").values.tolist() == [["s0-7", "main: the labels' probabilities add up to more than 1"]]
+
+    part = max((tmp_path / "run" / "cache").rglob("*.parquet"), key=lambda path: path.stat().st_size)
+    stored = pq.read_table(part)
+    edited = stored.to_pylist()
+    next(row for row in edited if not row["error"])["logprobs"] = [-0.5] * 5
+    pq.write_table(pa.Table.from_pylist(edited, stored.schema), part)
+    run = audit(tmp_path, rows)
+    assert (run.record["items_failed"], run.record["prompts_computed"]) == (0, 4 + 1)
 
 
 def test_a_run_in_which_all_fail_stops_early_and_reduce_says_what_is_missing(tmp_path):
