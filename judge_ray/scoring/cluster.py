@@ -37,14 +37,20 @@ class Pool:
 
 @contextmanager
 def session() -> Iterator[None]:
-    """Disconnects from any Ray that the block connects to, and leaves alone one that was running before."""
-    running = _connected()
+    """Disconnects from any Ray that the block connects to, and leaves alone one that was running before.
+
+    The environment, which Ray and its settings change, is put back as it was.
+    """
+    running, environment = _connected(), dict(os.environ)
     try:
         yield
     finally:
         if not running and _connected():
             sys.modules["ray"].shutdown()
             _while_connected.close()
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
 
 
 def connect(cluster: ClusterConfig) -> None:
