@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,7 @@ from judge_ray.scoring import growth
 from judge_ray.scoring.log_capture import diverted, late_lines_dropped
 
 UNBOUNDED = 1024
+MAX_TEMPORARY_PATH = 24
 SHARE_IT = "Set `output`, and any `cache`, to an s3:// or gs:// folder, or to a path that every node mounts."
 _while_connected = ExitStack()
 Node = dict[str, float]
@@ -45,8 +47,7 @@ def session() -> Iterator[None]:
     try:
         yield
     finally:
-        if not running and _connected():
-            sys.modules["ray"].shutdown()
+        if not running:
             _while_connected.close()
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]
@@ -61,7 +62,6 @@ def connect(cluster: ClusterConfig) -> None:
     # Under `uv run`, Ray would upload the working folder and rebuild the environment.
     with patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
         _join(address) if address else _start_private()
-    _while_connected.enter_context(late_lines_dropped())
 
 
 def gpus_per_actor(config: Config) -> float:
@@ -187,6 +187,8 @@ def _start_private() -> None:
     os.environ.setdefault("RAY_worker_niceness", "0")  # By default any other work on the machine starves the actors.
     import ray
 
+    scratch = _while_connected.enter_context(_short_temporary_folder())
+    _disconnect_later()
     # Even with the dashboard and usage statistics off, Ray starts a process that asks cloud metadata addresses
     # what machine this is. Nothing here needs that process, or the autoscaler.
     with (
@@ -195,9 +197,22 @@ def _start_private() -> None:
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
     ):
         try:
-            ray.init("local", include_dashboard=False, object_store_memory=256 << 20)
+            ray.init("local", include_dashboard=False, object_store_memory=256 << 20, _temp_dir=scratch)
         except Exception as error:  # Ray raises nothing narrower.
             raise RunError(f"Ray did not start, as can happen on a very busy machine. Try again. ({error})") from error
+
+
+def _short_temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """Ray puts sockets deep inside it, and a socket's path can have only about a hundred bytes."""
+    usual = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    parent = Path(usual if len(os.fsencode(usual)) <= MAX_TEMPORARY_PATH else "/tmp").absolute()
+    parent.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True)
+
+
+def _disconnect_later() -> None:
+    _while_connected.enter_context(late_lines_dropped())
+    _while_connected.callback(sys.modules["ray"].shutdown, wait_for_processes=True)
 
 
 def _join(address: str) -> None:
@@ -212,6 +227,7 @@ def _join(address: str) -> None:
         if address != "auto":  # Ray itself would retry for minutes.
             head = urlsplit(f"//{address}")
             socket.create_connection((head.hostname, head.port or 6379), timeout=10).close()
+        _disconnect_later()
         ray.init(address)
     except (OSError, ValueError) as error:
         raise RunError(f"The Ray cluster at {address} does not answer: {error}") from error

@@ -3,6 +3,10 @@
 import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
+
+import pytest
 
 from tests.running import ROOT
 
@@ -27,3 +31,16 @@ assert dict(os.environ) == before, set(os.environ.items()) ^ set(before.items())
 """
     ended = run(script, RAY_CLOUD_INSTANCE_ID="a pod")
     assert ended.returncode == 0, ended.stderr
+
+
+@pytest.mark.parametrize("ending", ["KeyboardInterrupt", "SystemExit(143)"])
+def test_rays_temporary_folder_goes_however_the_process_ends(ending):
+    script = f"""
+with cluster.session():
+    cluster.connect(ClusterConfig())
+    print(len(os.listdir(os.environ["TMPDIR"])), flush=True)
+    raise {ending}
+"""
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        assert run(script, TMPDIR=short).stdout.strip() == "1"
+        assert not list(Path(short).iterdir())
