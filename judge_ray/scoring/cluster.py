@@ -10,14 +10,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from judge_ray.config import Config
 from judge_ray.config.cluster import ClusterConfig
 from judge_ray.errors import InputError, RunError
 from judge_ray.runs.folder import Folder
-from judge_ray.scoring import growth
+from judge_ray.scoring import growth, ray_internals
 from judge_ray.scoring.log_capture import diverted, late_lines_dropped
 
 UNBOUNDED = 1024
@@ -59,9 +58,7 @@ def connect(cluster: ClusterConfig) -> None:
         return
     address = _address(cluster)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    # Under `uv run`, Ray would upload the working folder and rebuild the environment.
-    with patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
-        _join(address) if address else _start_private()
+    _join(address) if address else _start_private()
 
 
 def gpus_per_actor(config: Config) -> float:
@@ -77,11 +74,7 @@ def gpus_per_actor(config: Config) -> float:
             connect(config.cluster)
         found = any(node.get("GPU") for node in _live_nodes())
     else:
-        from ray._private.accelerators import NvidiaGPUAcceleratorManager as Gpus
-
-        found = (
-            Gpus.get_current_process_visible_accelerator_ids() != [] and Gpus.get_current_node_num_accelerators() > 0
-        )
+        found = ray_internals.has_local_gpus()
     return config.judge.tensor_parallel if found else 0
 
 
@@ -185,21 +178,12 @@ def _start_private() -> None:
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     os.environ.pop("RAY_CLOUD_INSTANCE_ID", None)  # This Ray can't grow, even if it is in a pod of one that can.
     os.environ.setdefault("RAY_worker_niceness", "0")  # By default any other work on the machine starves the actors.
-    import ray
-
     scratch = _while_connected.enter_context(_short_temporary_folder())
-    _disconnect_later()
-    # Even with the dashboard and usage statistics off, Ray starts a process that asks cloud metadata addresses
-    # what machine this is. Nothing here needs that process, or the autoscaler.
-    with (
-        patch("ray._private.node.Node.start_api_server"),
-        patch("ray._private.node.Node.start_monitor"),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-    ):
-        try:
-            ray.init("local", include_dashboard=False, object_store_memory=256 << 20, _temp_dir=scratch)
-        except Exception as error:  # Ray raises nothing narrower.
-            raise RunError(f"Ray did not start, as can happen on a very busy machine. Try again. ({error})") from error
+    _hold_connection()
+    try:
+        ray_internals.start_private(scratch)
+    except Exception as error:  # Ray raises nothing narrower.
+        raise RunError(f"Ray did not start, as can happen on a very busy machine. Try again. ({error})") from error
 
 
 def _short_temporary_folder() -> tempfile.TemporaryDirectory[str]:
@@ -210,9 +194,13 @@ def _short_temporary_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True)
 
 
-def _disconnect_later() -> None:
+def _hold_connection() -> None:
+    """Called before Ray connects, so that the session also ends a connection that was interrupted halfway."""
+    import ray
+
+    _while_connected.enter_context(ray_internals.no_uv_upload())
     _while_connected.enter_context(late_lines_dropped())
-    _while_connected.callback(sys.modules["ray"].shutdown, wait_for_processes=True)
+    _while_connected.callback(ray.shutdown, wait_for_processes=True)
 
 
 def _join(address: str) -> None:
@@ -227,7 +215,7 @@ def _join(address: str) -> None:
         if address != "auto":  # Ray itself would retry for minutes.
             head = urlsplit(f"//{address}")
             socket.create_connection((head.hostname, head.port or 6379), timeout=10).close()
-        _disconnect_later()
+        _hold_connection()
         ray.init(address)
     except (OSError, ValueError) as error:
         raise RunError(f"The Ray cluster at {address} does not answer: {error}") from error

@@ -4,13 +4,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TextIO
-from unittest.mock import patch
+from typing import TextIO
 
 from judge_ray.runs.folder import Folder
+from judge_ray.scoring.ray_internals import relaying_only
 
 _diversions: list[Path] = []
 
@@ -48,14 +48,6 @@ def diverted(path: Path) -> Iterator[TextIO]:
             yield terminal
 
 
-@contextmanager
-def late_lines_dropped() -> Iterator[None]:
+def late_lines_dropped() -> AbstractContextManager[None]:
     """Ray relays what actors print with a delay, so their last lines would land among the results."""
-    from ray._private.worker import print_worker_logs
-
-    def relay(*arguments: Any, **options: Any) -> None:
-        if _diversions:
-            print_worker_logs(*arguments, **options)
-
-    with patch("ray._private.worker.print_worker_logs", relay):
-        yield
+    return relaying_only(lambda: bool(_diversions))
