@@ -1,6 +1,6 @@
 """Ids and groups that come from content, and a way to tell repeats in eight bytes an item."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -17,20 +17,28 @@ def digests(columns: Sequence[Iterable[str | None]]) -> NDArray[np.uint64]:
 class Occurrences:
     """Counts keys in a few sorted arrays. A Python set of a million ids would take over 100 MB."""
 
-    def __init__(self) -> None:
-        self.runs: list[NDArray[np.uint64]] = []
+    def __init__(self, earlier: Mapping[int, int] | None = None) -> None:
+        self._runs: list[NDArray[np.uint64]] = []
+        self._earlier = earlier
+        """By key, how often it came in rows that another process reads."""
+
+    def keys(self) -> NDArray[np.uint64]:
+        """All that were added, in no order."""
+        return np.concatenate([np.empty(0, np.uint64), *self._runs])
 
     def add(self, keys: NDArray[np.uint64]) -> NDArray[np.int64]:
         """For each key, how often it came before."""
         order = np.argsort(keys, kind="stable")
         run = keys[order]
         counts = np.arange(len(run)) - run.searchsorted(run)
-        for earlier in self.runs:
+        if self._earlier:
+            counts += np.array([self._earlier.get(key, 0) for key in run.tolist()], np.int64)
+        for earlier in self._runs:
             counts += earlier.searchsorted(run, "right") - earlier.searchsorted(run)
-        while self.runs and len(self.runs[-1]) <= 2 * len(run):
-            run = np.concatenate([self.runs.pop(), run])
+        while self._runs and len(self._runs[-1]) <= 2 * len(run):
+            run = np.concatenate([self._runs.pop(), run])
             run.sort(kind="stable")
-        self.runs.append(run)
+        self._runs.append(run)
         return counts[np.argsort(order)]
 
 

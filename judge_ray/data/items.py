@@ -1,6 +1,6 @@
 """The data stage's main path: rows get their ids, are selected, and become tables of items."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -32,18 +32,42 @@ def read_items(
 
     A mistake in the input can be raised at any point, up to the end of the stream.
     """
+    rows = open_input(data, need, source)
+    items = ItemReader(rows, data, need, Survey.merged([survey_input(rows, data, need)]))
+    yield from keep(items, draw(items, data.sample, seed, need.later.labelled)) if data.sample else items
+
+
+def open_input(data: DataConfig, need: Need, source: Any) -> Source:
     for setting, count in (("limit", data.limit), ("sample", data.sample)):
         if count is not None and count < 1:
             raise InputError(f"data.{setting}={count} leaves no items. Write 1 or more, or null for all of them.")
-    known = {plain(path) for path in known_paths(data, need)}
     if source is not None:
-        rows = open_memory(source)
-    elif data.path:
-        rows = open_path(data.path, data, known)
-    else:
+        return open_memory(source)
+    if not data.path:
         raise InputError("No data is given. Name a file, folder, glob or URI: data.path=items.jsonl.")
-    items = _Items(rows.exploded(data.explode), data, need)
-    yield from keep(items, draw(items, data.sample, seed, need.later.labelled)) if data.sample else items
+    return open_path(data.path, data, {plain(path) for path in known_paths(data, need)})
+
+
+def survey_input(source: Source, data: DataConfig, need: Need) -> Survey:
+    """Of an input or a fragment. It goes past `data.limit` only in search of a column that the user has named."""
+    source, paths = source.exploded(data.explode), known_paths(data, need)
+    survey = Survey.of_fragment(source, paths, None if data.filter else data.limit)
+    if data.limit and not all(map(survey.has, stated_paths(data, need))):
+        return Survey.of_fragment(source, paths)
+    return survey
+
+
+class Cursor:
+    """How far a reader has come. One for a fragment starts with what the earlier fragments hold."""
+
+    def __init__(self, row: int = 0, earlier: Mapping[int, int] | None = None) -> None:
+        self.row = row
+        self.contents = Occurrences(earlier)
+        """Of rows whose ids are derived."""
+        self.ids = Occurrences()
+        """Of selected rows whose ids are given."""
+        self.matched: set[str] = set()
+        """The ids that later labels expect, and that a row has had."""
 
 
 @dataclass(frozen=True)
@@ -59,41 +83,43 @@ class _Rows:
         return _Rows(self.batch.take(indices), {key: [v[i] for i in indices] for key, v in self.fields.items()})
 
 
-class _Items:
-    def __init__(self, source: Source, data: DataConfig, need: Need) -> None:
-        self.source, self.data, self.need = source, data, need
-        paths = known_paths(data, need)
-        self.survey = Survey.of(source, paths, None if data.filter else data.limit)
-        if data.limit and not all(map(self.survey.has, stated_paths(data, need))):
-            self.survey = Survey.of(source, paths)
-        self.layout = find_layout(data, need, self.survey)
+class ItemReader:
+    """Reads a whole input or, given a cursor, a fragment. What only the whole can get wrong is then left unchecked."""
+
+    def __init__(
+        self, source: Source, data: DataConfig, need: Need, survey: Survey, cursor: Cursor | None = None
+    ) -> None:
+        self.source, self.data, self.need, self.survey = source.exploded(data.explode), data, need, survey
+        self.layout = find_layout(data, need, survey)
         self.labels = LabelParser(data, need)
+        self.cursor = cursor
 
     def __iter__(self) -> Iterator[pa.Table]:
-        seen = Occurrences()
-        for rows in self._selected():
+        cursor = self.cursor or Cursor()
+        for rows in self._selected(cursor):
             if "id" in self.layout.fields:
-                self._check_ids(rows, seen)
+                self._check_ids(rows, cursor.ids)
             yield self._table(rows)
 
-    def _selected(self) -> Iterator[_Rows]:
+    def _selected(self, cursor: Cursor) -> Iterator[_Rows]:
         wanted, limit, count = Filter(self.data.filter), self.data.limit, 0
-        unmatched = dict(self.need.later.expected)
-        for rows in self._identified():
-            for id in rows.fields["id"] if unmatched else ():
-                unmatched.pop(id, None)
+        expected = dict(self.need.later.expected)
+        for rows in self._identified(cursor):
+            if expected:
+                cursor.matched.update(id for id in rows.fields["id"] if id in expected)
             if kept := wanted.matches(rows.batch)[: limit and limit - count]:
                 count += len(kept)
                 yield rows.take(kept)
-            if count == limit and not unmatched:
+            if count == limit and len(cursor.matched) == len(expected):
                 return
-        if not count:
-            raise wanted.nothing_matched(self.source.name)
-        refuse_unmatched(unmatched)
+        if not self.cursor:
+            if not count:
+                raise wanted.nothing_matched(self.source.name)
+            refuse_unmatched({id: place for id, place in expected.items() if id not in cursor.matched})
 
-    def _identified(self) -> Iterator[_Rows]:
+    def _identified(self, cursor: Cursor) -> Iterator[_Rows]:
         """Every row of the input, so that no id depends on the filter, the limit or the sample."""
-        seen, done, columns = Occurrences(), 0, self.layout.fields
+        seen, columns = cursor.contents, self.layout.fields
         for batch in self.source:
             texts = read_texts(batch, self.layout, self.need)
             names = {field: batch.read(columns[field], name) for field in ("group", *SYSTEMS) if field in columns}
@@ -101,9 +127,9 @@ class _Items:
             ids = (
                 batch.read(columns["id"], name) if "id" in columns else content_ids(self._content(batch, fields), seen)
             )
-            positions = list(range(done, done + len(batch)))
+            positions = list(range(cursor.row, cursor.row + len(batch)))
             yield _Rows(batch, {**fields, "id": ids, "row": positions, "error": texts.errors})
-            done += len(batch)
+            cursor.row += len(batch)
 
     def _content(self, batch: Batch, fields: dict[str, list[str | None]]) -> list[list[str | None]]:
         """What tells items apart: their text alone, since labels, groups and systems may be added later."""
@@ -121,7 +147,7 @@ class _Items:
         for index in np.flatnonzero(seen.add(digests([ids]))):
             everywhere = (
                 again.batch.where(place)
-                for again in self._selected()
+                for again in self._selected(Cursor())
                 for place, id in enumerate(again.fields["id"])
                 if id == ids[index]
             )

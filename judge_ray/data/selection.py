@@ -44,11 +44,19 @@ def _spelling(value: Any) -> str:
 
 def draw(tables: Iterable[pa.Table], size: int, seed: int, labelled_ids: Set[str] = frozenset()) -> NDArray[np.bool_]:
     """For each item, whether it is in the sample. Only the seed, the ids and the groups decide."""
-    pieces = [
-        (_lots(table["group"], seed), _lots(table["id"], seed), _labelled(table, labelled_ids)) for table in tables
-    ]
-    groups, items, labelled = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
-    del pieces
+    return drawn_from((pa.table(tickets(table, seed, labelled_ids)) for table in tables), size)
+
+
+def tickets(items: pa.Table, seed: int, labelled_ids: Set[str]) -> dict[str, NDArray[Any]]:
+    """All that a draw needs to know of the items."""
+    lots = {f"{column}_lot": _lots(items[column], seed) for column in ("group", "id")}
+    return {**lots, "labelled": _labelled(items, labelled_ids)}
+
+
+def drawn_from(tickets: Iterable[pa.Table], size: int) -> NDArray[np.bool_]:
+    every = pa.concat_tables(tickets)
+    groups, items, labelled = (every[column].to_numpy() for column in ("group_lot", "id_lot", "labelled"))
+    del every
     lots, counts = np.unique(groups, return_counts=True)
     # A group that would swamp the sample, such as a whole file with one instruction, is drawn item by item.
     if (large := counts > max(size, LARGE_GROUP)).any():

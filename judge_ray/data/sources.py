@@ -1,8 +1,9 @@
 """Files, Hugging Face data sets and tables in memory, all as batches that can be walked more than once."""
 
+import io
 import lzma
 import re
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -28,7 +29,7 @@ IN_MEMORY = "the given table"
 @dataclass(frozen=True)
 class Source:
     name: str
-    parts: list[Callable[[], Iterator[Batch]]]
+    parts: Sequence[Callable[[], Iterator[Batch]]]
     """One for each file."""
 
     def __iter__(self) -> Iterator[Batch]:
@@ -45,44 +46,72 @@ class Source:
 def open_path(path: str, data: DataConfig, known: Set[str]) -> Source:
     if hub := HUB.fullmatch(path):
         dataset = _load_from_hub(hub[1], data).with_format("arrow")
-        return Source(path, [lambda: _read_tables(dataset.iter(BATCH_ROWS), path)])
-    return Source(redact(path), [partial(_read_file, file, data, known) for file in find_files(path)])
+        return Source(path, [lambda: read_tables(dataset.iter(BATCH_ROWS), path)])
+    return Source(redact(path), [FilePart(file, data, known) for file in find_files(path)])
 
 
-def open_memory(source: "pa.Table | pd.DataFrame | Iterable[pa.Table]") -> Source:
+def open_memory(source: "Source | pa.Table | pd.DataFrame | Iterable[pa.Table]") -> Source:
+    if isinstance(source, Source):
+        return source
     if isinstance(source, Iterator):
         raise InputError("The items are read more than once, so a generator won't do. Pass a table or a list of them.")
     if hasattr(source, "iloc"):
         return Source(IN_MEMORY, [partial(_read_frame, source)])
     tables = [source] if isinstance(source, pa.Table | pa.RecordBatch) else source
-    return Source(IN_MEMORY, [lambda: (replace(batch, uniform=False) for batch in _read_tables(tables, IN_MEMORY))])
+    return Source(IN_MEMORY, [lambda: (replace(batch, uniform=False) for batch in read_tables(tables, IN_MEMORY))])
 
 
-def _read_file(file: File, data: DataConfig, known: Set[str]) -> Iterator[Batch]:
-    kind = file.format or FORMATS.get(data.format or "")
-    if not kind:
-        raise InputError(
-            f"Can't tell the format of {file.name}. Save it as Parquet, JSON, JSONL, CSV or TSV; "
-            "if it is one of them, say which: data.format=jsonl."
-        )
-    try:
-        if kind == "parquet":
-            yield from _read_tables(_parquet_tables(file), file.name)
-            return
-        with file.open_text(data.encoding) as stream:
-            separator = "\t" if kind == "tsv" else ","
-            yield from read_json(stream, file.name) if kind == "json" else read_csv(stream, file.name, separator, known)
-    except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
-        raise InputError(f"Can't read {file.name} as {kind}: {error}") from None
+@dataclass(frozen=True)
+class FilePart:
+    file: File
+    data: DataConfig
+    known: Set[str]
+    stretch: range | None = None
+    """If not the whole file: Parquet's row groups, or the bytes in which lines of JSON begin."""
+
+    @property
+    def kind(self) -> str | None:
+        return self.file.format or FORMATS.get(self.data.format or "")
+
+    def __call__(self) -> Iterator[Batch]:
+        file, kind = self.file, self.kind
+        if not kind:
+            raise InputError(
+                f"Can't tell the format of {file.name}. Save it as Parquet, JSON, JSONL, CSV or TSV; "
+                "if it is one of them, say which: data.format=jsonl."
+            )
+        try:
+            if kind == "parquet":
+                yield from read_tables(self._parquet_tables(), file.name)
+            elif self.stretch:
+                yield from read_json(io.TextIOWrapper(io.BytesIO(self.lines()), "utf-8-sig", newline=""), file.name)
+            else:
+                with file.open_text(self.data.encoding) as stream:
+                    if kind == "json":
+                        yield from read_json(stream, file.name)
+                    else:
+                        yield from read_csv(stream, file.name, "\t" if kind == "tsv" else ",", self.known)
+        except (OSError, EOFError, UnicodeError, lzma.LZMAError, pa.ArrowException) as error:
+            raise InputError(f"Can't read {file.name} as {kind}: {error}") from None
+
+    def lines(self) -> bytes:
+        """Those that begin in `stretch`, whole."""
+        assert self.stretch
+        with io.BufferedReader(self.file.filesystem.open_input_file(self.file.path), 1 << 16) as stream:
+            if self.stretch.start:
+                stream.seek(self.stretch.start - 1)
+                stream.readline()
+            body = stream.read(max(self.stretch.stop - stream.tell(), 0))
+            return body + stream.readline() if body and not body.endswith(b"\n") else body
+
+    def _parquet_tables(self) -> Iterator[pa.RecordBatch]:
+        with self.file.open_parquet() as stream:
+            # Without these options, Arrow holds a whole row group, which can be the whole file.
+            file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+            yield from file.iter_batches(1024, self.stretch, use_threads=False)
 
 
-def _parquet_tables(file: File) -> Iterator[pa.RecordBatch]:
-    with file.open_parquet() as stream:
-        # Without these options, Arrow holds a whole row group, which can be the whole file.
-        yield from pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False).iter_batches(1024, use_threads=False)
-
-
-def _read_tables(tables: Iterable[pa.Table], file: str) -> Iterator[Batch]:
+def read_tables(tables: Iterable[pa.Table], file: str) -> Iterator[Batch]:
     done = 0
     for table in tables:
         check_header(file, table.column_names)

@@ -1,6 +1,6 @@
 """A first look at the input, for its columns. In JSON a key, such as a rare human label, can first appear anywhere."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
@@ -21,30 +21,48 @@ class Survey:
     """By path that was looked for, its first value."""
     wrapper: str | None = None
     """Where the input is a single object, its key that holds a list of objects."""
+    rows: int = 0
+    """How many were looked at."""
 
     @classmethod
     def of(cls, source: Source, paths: Iterable[str], rows: int | None = None) -> "Survey":
         """Looks for `paths`, in no fewer than the first `rows` rows."""
-        survey, wanted, seen = cls(source.name), set(paths), 0
+        return cls.merged([cls.of_fragment(source, paths, rows)])
+
+    @classmethod
+    def of_fragment(cls, source: Source, paths: Iterable[str], rows: int | None = None) -> "Survey":
+        """Unlike a whole input, it may be empty."""
+        survey, wanted = cls(source.name), set(paths)
         for part in source.parts:
             for batch in part():
-                seen += len(batch)
                 survey._add(batch, wanted)
-                if rows is not None and seen >= rows:
+                if rows is not None and survey.rows >= rows:
                     return survey
                 if batch.uniform and not any(_may_hold(batch, path) for path in wanted - survey.examples.keys()):
                     break
-        if not seen:
-            raise InputError(f"{source.name} is empty: it has no rows. Each item needs one row.")
         return survey
 
+    @classmethod
+    def merged(cls, fragments: Sequence["Survey"]) -> "Survey":
+        survey = cls(fragments[0].file, wrapper=fragments[0].wrapper, rows=sum(each.rows for each in fragments))
+        for fragment in fragments:
+            survey._add_types(fragment.types)
+            survey.examples = fragment.examples | survey.examples
+        if not survey.rows:
+            raise InputError(f"{survey.file} is empty: it has no rows. Each item needs one row.")
+        return survey
+
+    def _add_types(self, types: dict[str, pa.DataType]) -> None:
+        for key, kind in types.items():
+            self.types[key] = shared_type([self.types.get(key, pa.null()), kind])
+        check_header(self.file, list(self.types))
+
     def _add(self, batch: Batch, paths: set[str]) -> None:
-        for key in batch.columns:
-            self.types[key] = shared_type([self.types.get(key, pa.null()), batch.type(key)])
+        self.rows += len(batch)
+        self._add_types({key: batch.type(key) for key in batch.columns})
         if len(batch) == 1:
             lists = [key for key in batch.columns if isinstance(batch.values(f"{key}.0")[0], dict)]
             self.wrapper = next(iter(lists), None)
-        check_header(self.file, list(self.types))
         for path in paths - self.examples.keys():
             if batch.find(path) and (found := [value for value in batch.values(path) if value is not None]):
                 self.examples[path] = found[0]

@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -20,16 +20,18 @@ import ray
 from judge_ray.engines import EngineDied
 from judge_ray.errors import JudgeRayError, RunError
 from judge_ray.judges.token_reader import Reading
-from judge_ray.prompts.questions import TEXT_FIELDS
 from judge_ray.runs.folder import Folder
-from judge_ray.scoring.cluster import Pool, not_shared
-from judge_ray.scoring.items import DOCUMENT, ITEMS, documents, key_columns
+from judge_ray.scoring.backlog import look_up
+from judge_ray.scoring.cluster import Pool
+from judge_ray.scoring.items import DOCUMENT, KEYS, documents, is_text
 from judge_ray.scoring.job import Job
 from judge_ray.scoring.judge import Judge
 from judge_ray.scoring.lookup import CacheLookup
 from judge_ray.scoring.pace import Pace
+from judge_ray.scoring.partitions import Partition
 from judge_ray.scoring.store import Store
 from judge_ray.scoring.tally import Tally
+from judge_ray.scoring.view import publish_if_done
 
 SAVE_SECONDS = 10.0
 STRIKES = 3
@@ -40,31 +42,42 @@ log = logging.getLogger(__name__)
 
 class Task(NamedTuple):
     number: int
+    partition: Partition
     row_groups: list[int]
-    parts: list[str]
-    """The cache's parts that may hold some of its work."""
+    siblings: range
+    """The numbers of all the partition's tasks."""
 
 
 class Scorer:
     """Runs `lanes` tasks at once, so that one's tokenising and writing overlap another's forward passes."""
 
-    def __init__(self, job: Job, folder: Folder, store: Store, ledger: Any, lanes: int, pool: Pool) -> None:
+    def __init__(
+        self,
+        job: Job,
+        out: Folder,
+        store: Store,
+        ledger: Any,
+        lanes: int,
+        pool: Pool,
+        check_folders: Callable[[], None],
+    ) -> None:
         threads = str(max(1, int(pool.cpus)))
         os.environ.update(OMP_NUM_THREADS=threads, HF_HUB_DISABLE_TELEMETRY="1")
         # Threads that spin while they wait slow a forward pass badly on a machine with other work.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-        self.job, self.store, self.ledger = job, store, ledger
+        self.job, self.out, self.store, self.ledger = job, out, store, ledger
         self.name = f"{socket.gethostname()}/{ray.get_runtime_context().get_node_id()[:8]}/{os.getpid()}"
         self.judge, self.pace = Judge(job, pool.most), Pace(job.open_requests / pool.most)
-        self._folder, self._lanes = folder, lanes
+        self._check_folders, self._lanes = check_folders, lanes
         self._free, self._turn = threading.Semaphore(lanes), threading.Lock()
         self._reported: Counter[str] = Counter()
-        self._counting, self._file = threading.Lock(), threading.local()
+        self._counting = threading.Lock()
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         """Errors travel as results, so that the driver can raise them as they are."""
         stop: JudgeRayError | None = None
         try:
+            self._check_folders()  # A node that joins during the run finds out before it loads a model.
             for task in batch["task"].to_pylist():
                 _Attempt(self, pickle.loads(task)).run()
         except EngineDied:
@@ -75,17 +88,12 @@ class Scorer:
         except Exception as error:
             stop = RunError(f"Scoring failed with {type(error).__name__}: {error}")
             stop.add_note(traceback.format_exc())
-        return pa.table({"stop": [pickle.dumps(stop)]})
+        return pa.table({"outcome": [pickle.dumps(stop)]})
 
     def read_items(self, task: Task) -> pa.Table:
         """In an order that puts responses which begin alike together."""
-        if not hasattr(self._file, "items"):
-            if not self._folder.has(ITEMS):
-                raise not_shared(self._folder)
-            self._file.items = self._folder.open_table(ITEMS)
-        file = self._file.items
-        texts = [name for name in file.schema_arrow.names if name in TEXT_FIELDS or name.startswith("column.")]
-        items = file.read_row_groups(task.row_groups, key_columns(file) + texts, use_threads=False)
+        items = task.partition.read(lambda name: name in KEYS or is_text(name), task.row_groups)
+        texts = list(filter(is_text, items.column_names))
         order = pa.table(
             {"document": documents(items), **{name: items[name] for name in texts if name not in DOCUMENT}}
         )
@@ -129,8 +137,7 @@ class _Attempt:
         if isinstance(history, RunError):
             raise history
         items = actor.read_items(self._task)
-        rows = actor.store.read(self._task.parts + history.parts, items, [slot.key for slot in job.slots])
-        whole = CacheLookup(job, items, rows)
+        whole = look_up(job, actor.store, items)
         actor.judge.load(whole.missing)
         for step in actor.pace.steps(whole, alone=history.strikes):
             strikes = history.strikes[step[0]]
@@ -145,7 +152,10 @@ class _Attempt:
                 done.by_actor[actor.name] = len(step)
                 done.prompts = sum(len(table) for tables in new.values() for table in tables)
                 self._report(done, [], save=strikes >= STRIKES or time.monotonic() - self._saved_at > SAVE_SECONDS)
-        self._report(Tally(), None, save=True)
+        self._report(Tally(), [], save=True)
+        if ray.get(actor.ledger.judged.remote(self._task.number, self._task.siblings)):
+            publish_if_done(job, actor.store, actor.out, self._task.partition)
+        self._report(Tally(), None, save=False)
 
     def _give_up(self, lookup: CacheLookup) -> tuple[CacheLookup, dict[str, list[pa.Table]]]:
         first = np.zeros_like(lookup.missing)
@@ -158,15 +168,15 @@ class _Attempt:
 
     def _report(self, done: Tally, in_flight: list[int] | None, save: bool) -> None:
         done.tokens = self._actor.new_tokens()
-        parts = self._save() if save else []
-        if stop := ray.get(self._actor.ledger.step.remote(self._task.number, done, parts, in_flight)):
+        saved = save and self._save()
+        if stop := ray.get(self._actor.ledger.step.remote(self._task.number, done, saved, in_flight)):
             raise stop
 
-    def _save(self) -> list[str]:
-        parts = []
-        for role, tables in self._unsaved.items():
-            if tables:
-                parts.append(self._actor.store.add(self._actor.job.model_keys[role], pa.concat_tables(tables)))
-                tables.clear()
+    def _save(self) -> bool:
+        """Whether there was anything to save."""
+        unsaved = {role: tables for role, tables in self._unsaved.items() if tables}
+        for role, tables in unsaved.items():
+            self._actor.store.add(self._actor.job.model_keys[role], self._task.partition, pa.concat_tables(tables))
+            tables.clear()
         self._saved_at = time.monotonic()
-        return parts
+        return bool(unsaved)

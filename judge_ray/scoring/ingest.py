@@ -1,38 +1,29 @@
 """The ingest stage: the user's rows become keyed items in a run folder."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
 from judge_ray.config.cluster import ClusterConfig
-from judge_ray.config.data import DataConfig
-from judge_ray.data import Need, read_items
-from judge_ray.data.spill import sorted_by
-from judge_ray.prompts.questions import TEXT_FIELDS, Reads
+from judge_ray.data.fragments import split
+from judge_ray.data.items import open_input
+from judge_ray.prompts.questions import TEXT_FIELDS
 from judge_ray.runs.folder import Folder
-from judge_ray.scoring.items import ITEMS, keyed, write_items
+from judge_ray.scoring.distributed_ingest import Reread, ingest_fragments
+from judge_ray.scoring.input import Input
+from judge_ray.scoring.partitions import divide, loads, partitions_at, stored_partitions
+from judge_ray.scoring.shuffle import scratch_folder
+from judge_ray.scoring.workers import workers
 
+__all__ = ["Ingested", "Input", "ingest", "stored_items"]
 
-@dataclass(frozen=True)
-class Input:
-    """The user's rows, and what a run takes from them."""
-
-    data: DataConfig
-    need: Need
-    reads: Reads
-    seed: int = 0
-    table: Any = None
-    """A table in memory or a Ray data set, in place of `data.path`."""
-    probes: Sequence[str] = ()
-    prepare: Callable[[pa.Table], pa.Table] | None = None
-    """Adds the columns on which a policy bases its first pass."""
-
-    def items(self) -> Iterator[pa.Table]:
-        """With their keys, in the input's order, read in this process."""
-        tables = read_items(self.data, self.need, self.seed, self.table)
-        return keyed(map(self.prepare, tables) if self.prepare else tables, self.reads, self.probes, self.seed)
+FRAGMENT_BYTES = 32 << 20
+SMALL_BYTES, SMALL_LIMIT = 64 << 20, 100_000
+"""The driver reads an input by itself if it has no more bytes, or `data.limit` no more rows."""
+HELD_BYTES = 160 << 20
+"""It gives that up if the items turn out larger than this."""
 
 
 @dataclass(frozen=True)
@@ -43,16 +34,44 @@ class Ingested:
 
 
 def ingest(given: Input, out: Folder, logs: Folder, cluster: ClusterConfig) -> Ingested:
-    with sorted_by("order", given.items()) as (count, ordered):
-        write_items(out, count, ordered)
-    with out.open_table(ITEMS) as file:
-        fields = [name for name in file.schema_arrow.names if name in TEXT_FIELDS]
-        return Ingested(file.read(["probe"], use_threads=False)["probe"].null_count, fields)
+    """Writes `items.parquet`. Every row is checked first."""
+    data, source = given.data, open_input(given.data, given.need, given.table)
+    few = data.limit is not None and data.limit <= SMALL_LIMIT and not data.filter
+    fragments = [] if few else split(source, FRAGMENT_BYTES)
+    small = sum(span.size for spans in fragments for span in spans) <= SMALL_BYTES
+    if not small or not (count := _ingest_here(replace(given, table=source), out)):
+        given = replace(given, table=None)
+        with workers(True, [out], logs, cluster) as pool, scratch_folder(out) as scratch:
+            try:
+                # One reader stops at the limit, where many would read the whole input.
+                fragments = split(source, None) if data.limit else fragments
+                count = ingest_fragments(given, source.name, fragments, pool, scratch / "split", out)
+            except Reread:
+                count = ingest_fragments(given, source.name, split(source, None), pool, scratch / "whole", out)
+    with stored_partitions(out)[0].open() as file:
+        return Ingested(count, [name for name in file.schema_arrow.names if name in TEXT_FIELDS])
 
 
 def stored_items(folder: Folder, wanted: Callable[[str], bool]) -> Iterator[pa.Table]:
     """A run's items without its probes, a piece at a time, with the columns that are wanted."""
-    with folder.open_table(ITEMS) as file:
-        names = list(filter(wanted, file.schema_arrow.names))
-        for batch in file.iter_batches(4096, columns=list({*names, "probe"}), use_threads=False):
-            yield pa.table(batch).filter(batch["probe"].is_null()).select(names)
+    for partition in stored_partitions(folder):
+        with partition.open() as file:
+            names = list(filter(wanted, file.schema_arrow.names))
+            for batch in file.iter_batches(4096, columns=list({*names, "probe"}), use_threads=False):
+                yield pa.table(batch).filter(batch["probe"].is_null()).select(names)
+
+
+def _ingest_here(given: Input, out: Folder) -> int | None:
+    """The number of items, or None if they are too large to hold."""
+    tables, size = [], 0
+    for table in given.items():
+        tables.append(table)
+        if (size := size + table.nbytes) > HELD_BYTES:
+            return None
+    items = pa.concat_tables(tables).combine_chunks()
+    del tables
+    order = items["order"].to_numpy()
+    for partition in partitions_at(out, divide(pa.table(loads(items)))):
+        inside = (order >= np.uint64(partition.low)) & (order <= np.uint64(partition.high))
+        partition.write(items.filter(inside).sort_by("order"), len(items))
+    return int(items["probe"].null_count)

@@ -15,7 +15,6 @@ MAX_DEATHS = 6
 class History:
     """Of one task."""
 
-    parts: list[str] = field(default_factory=list)
     strikes: Counter[int] = field(default_factory=Counter)
     """By an item's place in the task, how often an actor died while judging it."""
     in_flight: list[int] | None = None
@@ -29,6 +28,7 @@ class Ledger:
         self._earlier, self._documents, self._max_failed = earlier, documents, max_failed
         self._tally = Tally()
         self._tasks: dict[int, History] = {}
+        self._judged: set[int] = set()
         self._items = 0
         self._meters = Meters(run, items)
 
@@ -48,20 +48,24 @@ class Ledger:
             )
         return history
 
-    def step(self, task: int, done: Tally, parts: list[str], in_flight: list[int] | None) -> RunError | None:
+    def step(self, task: int, done: Tally, saved: bool, in_flight: list[int] | None) -> RunError | None:
         """Records the last step and the items of the next, or None at the task's end. Returns any reason to stop."""
         history = self._tasks[task]
         items = done.succeeded + done.failed
         self._items += items
         history.in_flight = in_flight
-        history.unsaved = 0 if parts else history.unsaved + items
-        history.parts += parts
-        if parts:
+        history.unsaved = 0 if saved else history.unsaved + items
+        if saved:
             history.deaths = 0
         self._tally.add(done)
         self._earlier.add(done)
         self._meters.count(done)
         return self._earlier.hopeless(self._documents, self._max_failed)
+
+    def judged(self, task: int, siblings: range) -> bool:
+        """Records that all of a task's work is saved. Returns whether that now holds for its whole partition."""
+        self._judged.add(task)
+        return self._judged.issuperset(siblings)
 
     def progress(self) -> tuple[int, Tally]:
         """The number of finished items, and all the work done, with any that was repeated."""

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow.compute as pc
 
-from judge_ray.prompts.questions import TEXT_FIELDS
-from judge_ray.scoring.items import DOCUMENT, documents
+from judge_ray.scoring.items import DOCUMENT, documents, is_text
 from judge_ray.scoring.lookup import CacheLookup
 
 STEP_SECONDS = 10.0
@@ -54,6 +53,6 @@ def _costs(lookup: CacheLookup) -> np.ndarray:
     opens = np.append(True, document[1:] != document[:-1])
     cost = lookup.missing.sum(axis=1) * float(PROMPT_CHARACTERS + 40 * lookup.job.questions[0].reasoning_tokens)
     for name in lookup.items.column_names:
-        if name in TEXT_FIELDS or name.startswith("column."):
+        if is_text(name):
             cost += pc.binary_length(lookup.items[name]).fill_null(0).to_numpy() * (opens if name in DOCUMENT else 1)
     return np.asarray(cost)

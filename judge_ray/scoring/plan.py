@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from judge_ray.data.spill import sorted_by
 from judge_ray.engines import Tokens
 from judge_ray.engines.memory import flops_per_token
 from judge_ray.engines.tree import NO_TOKENS, size_of_tree
@@ -16,7 +15,7 @@ from judge_ray.prompts.labels import resolve
 from judge_ray.prompts.questions import Prompt, Question
 from judge_ray.prompts.tokenizer import ChatTokenizer
 from judge_ray.runs.folder import Folder
-from judge_ray.scoring.ingest import Input
+from judge_ray.scoring.input import Input
 from judge_ray.scoring.job import Job
 from judge_ray.scoring.judge import load_tokenizer, render, texts
 
@@ -60,8 +59,7 @@ class Plan:
 
 def make_plan(job: Job, given: Input, folder: Folder) -> Plan:
     """Writes `prompts.parquet`. Items are ordered by a hash of their document, so the first are a fair sample."""
-    with sorted_by("order", given.items()) as (count, ordered):
-        items = _first(ordered, len(job.questions))
+    count, items = _first(given.items(), len(job.questions))
     plan = Plan(count, len(items), unreadable=Counter(items["error"].drop_null().to_pylist()))
     items = items.filter(items["error"].is_null())
     asked = []
@@ -101,15 +99,17 @@ def make_plan(job: Job, given: Input, folder: Folder) -> Plan:
     return plan
 
 
-def _first(ordered: Iterable[pa.Table], questions: int) -> pa.Table:
-    taken: list[pa.Table] = []
-    for table in ordered:
-        taken.append(table)
-        items = pa.concat_tables(taken)
-        most = max(1, min(SAMPLE_PROMPTS, SAMPLE_BYTES * len(items) // items.nbytes) // questions)
-        if len(items) >= most:
-            break
-    return items[:most].sort_by("row")
+def _first(tables: Iterable[pa.Table], questions: int) -> tuple[int, pa.Table]:
+    """The number of items, and as many of the first by `order` as a sample may have."""
+    count = size = 0
+    held: list[pa.Table] = []
+    for table in tables:
+        count, size = count + len(table), size + table.nbytes
+        most = max(1, min(SAMPLE_PROMPTS, SAMPLE_BYTES * count // size) // questions)
+        held.append(table)
+        if sum(map(len, held)) > 2 * most:
+            held = [pa.concat_tables(held).sort_by("order")[: most + most // 4]]
+    return count, pa.concat_tables(held).sort_by("order")[:most].sort_by("row")
 
 
 def _rows(

@@ -1,27 +1,35 @@
 """An audit's policy at work: which prompts new items need, and their results beside the user's own columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from judge_ray.arrays import Floats, Key
-from judge_ray.data.spill import sorted_by, write_tables
+from judge_ray.config.cluster import ClusterConfig
+from judge_ray.data.sources import open_memory
 from judge_ray.methods.policy import Policy
 from judge_ray.methods.unknown import fill_unknown
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.tables import JUDGMENTS
-from judge_ray.scoring.backlog import walk
-from judge_ray.scoring.ingest import Input
-from judge_ray.scoring.items import ITEMS
+from judge_ray.scoring.backlog import look_up
+from judge_ray.scoring.input import Input
+from judge_ray.scoring.items import KEYS
 from judge_ray.scoring.job import Job
 from judge_ray.scoring.judge import Judge
 from judge_ray.scoring.lookup import CacheLookup, Mask
+from judge_ray.scoring.partitions import SMALL_RUN, Partition, stored_partitions
+from judge_ray.scoring.shuffle import Shuffle, scratch_folder
 from judge_ray.scoring.store import ROWS, Store
+from judge_ray.scoring.workers import workers
 
-ROW = "judge-ray row"
+RESULTS_NAME, JUDGMENTS_NAME = "results.parquet", "judgments.parquet"
+ROW, SOURCE = "judge-ray row", "source."
+PARTITIONS_IN_A_PART, SAMPLED = 4, 4
 
 
 @dataclass(frozen=True)
@@ -41,9 +49,8 @@ class AppliedPolicy:
         """What goes beside the user's columns."""
         reasons = np.full(len(lookup.items), None, object)
         reasons[lookup.failed] = lookup.errors()["reason"].to_numpy()
-        return self.policy.decide(self.readings(lookup, final=True)).append_column(
-            "error", pa.array(reasons, pa.string())
-        )
+        decided = self.policy.decide(self.readings(lookup, final=True))
+        return decided.append_column("error", pa.array(reasons, pa.string()))
 
     def readings(self, lookup: CacheLookup, final: bool = False) -> dict[Key, Floats]:
         """In the end only wanted answers count, so that results don't depend on what else the cache holds."""
@@ -64,37 +71,73 @@ class InProcess:
     """The same judgments as `apply`, a table at a time, with no Ray and no store."""
 
     def __init__(self, given: Input, job: Job, policy: AppliedPolicy, copies: int) -> None:
-        self._given = replace(given, data=replace(given.data, columns={**given.data.columns, "id": None}))
+        data = replace(given.data, columns={**given.data.columns, "id": None})
+        self._given = replace(given, data=data, need=replace(given.need, source=bool(data.explode)))
         self._job, self._policy, self._judge = job, policy, Judge(job, copies)
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        if not len(batch):
-            return batch
+        """With `data.explode`, a row for each element of the lists."""
+        explode = self._given.data.explode
+        if not any(map(len, open_memory(batch).exploded(explode))):
+            return batch[:0]
         items = pa.concat_tables(replace(self._given, table=batch).items())
         lookup, _ = self._judge.complete(CacheLookup(self._job, items, ROWS.empty_table()))
-        return beside(batch, self._policy.results(lookup))
+        return beside(_users_columns(items) if explode else batch, self._policy.results(lookup))
 
 
 def _keys(job: Job) -> list[Key]:
     return [(slot.question.criterion, slot.question.variant, slot.role) for slot in job.slots]
 
 
-def write_results(job: Job, fitted: AppliedPolicy, out: Folder, cache: Folder) -> None:
-    """`results.parquet` and `judgments.parquet`, once `score` is done."""
-    with out.open_table(ITEMS) as file:
-        own = [name for name in file.schema_arrow.names if name.startswith("source.")]
+def write_results(
+    job: Job, fitted: AppliedPolicy, out: Folder, cache: Folder, logs: Folder, cluster: ClusterConfig
+) -> None:
+    """`results.parquet` and `judgments.parquet`, once `score` is done. Of a large run, each is a folder of parts."""
+    partitions = stored_partitions(out)
+    decide = partial(_decide, job, fitted, Store(cache, job.model_keys.values()))
+    if len(partitions) <= SMALL_RUN:
+        results, judgments = map(pa.concat_tables, zip(*map(decide, partitions), strict=True))
+        out.write_table(RESULTS_NAME, results.sort_by(ROW).drop_columns(ROW))
+        out.write_table(JUDGMENTS_NAME, judgments)
+        return
+    with workers(True, [out], logs, cluster) as pool, scratch_folder(out) as scratch:
+        shuffle = Shuffle(scratch, ROW, _first_rows(partitions))
 
-    def results() -> Iterator[pa.Table]:
-        with out.table_writer("judgments.parquet", JUDGMENTS) as judgments:
-            for _, lookup in walk(job, out, Store(cache), ["row", *own]):
-                for table in _judgments(fitted, lookup):
-                    judgments.write_table(table)
-                users = lookup.items.select(own).rename_columns([name.removeprefix("source.") for name in own])
-                ids = lookup.items.select([] if "id" in users.column_names else ["id"])
-                yield beside(users, ids, fitted.results(lookup)).append_column(ROW, lookup.items["row"])
+        def deal(partition: Partition) -> list[str]:
+            results, judgments = decide(partition)
+            (out / JUDGMENTS_NAME).write_table(f"part-{partition.number:05}.parquet", judgments)
+            return shuffle.deal(partition.number, [results])
 
-    with sorted_by(ROW, results()) as (_, ordered):
-        write_tables(out, "results.parquet", (table.drop_columns(ROW) for table in ordered))
+        def collect(place: int) -> None:
+            (out / RESULTS_NAME).write_table(
+                f"part-{place:05}.parquet", shuffle.collect(names, place).drop_columns(ROW)
+            )
+
+        names = [*chain(*pool.map(deal, partitions))]
+        pool.map(collect, range(len(shuffle.lows)))
+
+
+def _decide(job: Job, fitted: AppliedPolicy, store: Store, partition: Partition) -> tuple[pa.Table, pa.Table]:
+    """The partition's results, each with its place in the input, and its judgments."""
+    items = partition.read(lambda name: name in (*KEYS, "row") or name.startswith(SOURCE))
+    lookup, users = look_up(job, store, items), _users_columns(items)
+    results = beside(users, items.select([] if "id" in users.column_names else ["id"]), fitted.results(lookup))
+    return results.append_column(ROW, items["row"]), pa.concat_tables(_judgments(fitted, lookup))
+
+
+def _first_rows(partitions: Sequence[Partition]) -> np.ndarray:
+    """Where each part of the results begins. Partitions go by a hash, so a few are a fair sample of the rows."""
+    sample = pa.concat_tables(
+        each.read(lambda name: name == "row") for each in partitions[:: -(-len(partitions) // SAMPLED)]
+    )
+    rows = np.sort(sample["row"].to_numpy())
+    parts = -(-len(partitions) // PARTITIONS_IN_A_PART)
+    return np.unique([0, *rows[np.arange(1, parts) * len(rows) // parts]])
+
+
+def _users_columns(items: pa.Table) -> pa.Table:
+    own = [name for name in items.column_names if name.startswith(SOURCE)]
+    return items.select(own).rename_columns([name.removeprefix(SOURCE) for name in own])
 
 
 def beside(users: pa.Table, *ours: pa.Table) -> pa.Table:

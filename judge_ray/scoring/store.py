@@ -1,19 +1,29 @@
-"""`cache/`: finished work as immutable Parquet parts, in one folder for each model. Writers need no locks."""
+"""`cache/`: finished work as immutable Parquet parts. Runs that share it need no locks.
 
+A part is `v2/MODEL/LOW-HIGH/LOW-HIGH-RANDOM.parquet`, where the first range of `order` is its partition's and the
+second its own. A run reads every part whose range it needs, so runs may differ in their partitions. The first version
+had its parts directly in `v1/MODEL/`, where they are read and left alone.
+"""
+
+import re
 import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
+from pyarrow import fs
 
 from judge_ray.arrays import Bools, Floats
 from judge_ray.runs.folder import Folder
+from judge_ray.scoring.partitions import Partition
 
-VERSION = "v1"
+FULL_BYTES = 16 << 20
+"""A part as large as this is left out of compaction."""
+GROUP_ROWS = 1 << 14
+RANGE = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})(-\w+\.parquet)?$")
 ROWS = pa.schema(
     {
         "order": pa.uint64(),
@@ -44,59 +54,80 @@ def impossible(rows: pa.Table) -> Bools:
     return label_mass(rows) > MAX_MASS
 
 
-@dataclass(frozen=True)
-class Parts:
-    """A listing of parts, with the range of `order` that each one's name states."""
-
-    names: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-    def covering(self, items: pa.Table) -> list[str]:
-        return self.between(*_span(items))
-
-    def between(self, low: int, high: int) -> list[str]:
-        return list(map(str, self.names[(self.low <= np.uint64(high)) & (self.high >= np.uint64(low))]))
-
-
 class Store:
-    def __init__(self, cache: Folder) -> None:
-        self.folder = cache / VERSION
+    def __init__(self, cache: Folder, model_keys: Iterable[str]) -> None:
+        self.folder, self._first_version, self._models = cache / "v2", cache / "v1", set(model_keys)
 
-    def parts(self, model_keys: Iterable[str]) -> Parts:
-        found = [
-            (key, name) for key in set(model_keys) for name in (self.folder / key).names() if name.endswith(".parquet")
-        ]
-        low, high = (np.array([int(name.split("-")[at], 16) for _, name in found], np.uint64) for at in (0, 1))
-        return Parts(np.array([f"{key}/{name}" for key, name in found], object), low, high)
+    def add(self, model_key: str, partition: Partition, rows: pa.Table) -> None:
+        name = f"{_range_name(*_span(rows))}-{uuid.uuid4().hex[:12]}.parquet"
+        self._home(model_key, partition).write_table(name, rows, GROUP_ROWS)
 
-    def add(self, model_key: str, rows: pa.Table) -> str:
-        low, high = _span(rows)
-        name = f"{low:016x}-{high:016x}-{uuid.uuid4().hex[:12]}.parquet"
-        (self.folder / model_key).write_table(name, rows)
-        return f"{model_key}/{name}"
+    def read(self, items: pa.Table, slots: Sequence[int]) -> pa.Table:
+        """The rows for these slots, over the items' range."""
+        span = _span(items)
+        low, high = (pa.scalar(end, pa.uint64()) for end in span)
+        order = ds.field("order")
+        wanted = (order >= low) & (order <= high) & ds.field("slot").isin(pa.array(slots, pa.uint64()))
+        homes = [self.folder / key / name for key in self._models for name in _overlapping(self.folder / key, *span)]
 
-    def read(self, parts: Sequence[str], items: pa.Table, slots: Sequence[int]) -> pa.Table:
-        """The parts' rows for these slots, over the items' range."""
-        low, high = (pa.scalar(end, pa.uint64()) for end in _span(items))
-        wanted = (
-            (ds.field("order") >= low)
-            & (ds.field("order") <= high)
-            & ds.field("slot").isin(pa.array(slots, pa.uint64()))
-        )
+        def listed(folders: Iterable[Folder]) -> set[str]:
+            return {f"{folder.path}/{name}" for folder in folders for name in _overlapping(folder, *span)}
 
-        def scan(names: Sequence[str]) -> pa.Table:
-            paths = [f"{self.folder.path}/{name}" for name in names]
-            return ds.dataset(paths, ROWS, "parquet", self.folder.filesystem).to_table(filter=wanted)
+        tables, seen = [ROWS.empty_table()], set[str]()
+        new = listed([*homes, *(self._first_version / key for key in self._models)])
+        # Another run may compact meanwhile. It adds its part before it deletes any, so the next listing has that one.
+        while True:
+            tables.append(self._scan(sorted(new), wanted))
+            seen |= new
+            if not (new := listed(homes) - seen):
+                return pa.concat_tables(tables)
 
+    def compact(self, partition: Partition) -> None:
+        """Merges the partition's small parts. If this is cut short, some rows are there twice until the next time."""
+        for key in self._models:
+            home = self._home(key, partition)
+            entries = home.filesystem.get_file_info(fs.FileSelector(home.path, allow_not_found=True))
+            small = [
+                part for part in entries if part.is_file and RANGE.match(part.base_name) and part.size < FULL_BYTES
+            ]
+            if len(small) > 1:
+                with suppress(PermissionError):  # A cache that can't be written can still be read.
+                    if len(rows := _distinct(self._scan(sorted(part.path for part in small)))):
+                        self.add(key, partition, rows.sort_by("order"))
+                    for part in small:
+                        home.delete(part.base_name)
+
+    def _home(self, model_key: str, partition: Partition) -> Folder:
+        return self.folder / model_key / _range_name(partition.low, partition.high)
+
+    def _scan(self, paths: list[str], wanted: ds.Expression | None = None) -> pa.Table:
+        """Leaves out a part that has gone, and one that was damaged, as by a copy cut short: its work is done again."""
+        filesystem = self.folder.filesystem
         try:
-            return scan(parts)
-        except pa.ArrowInvalid:  # A part that was damaged, as by a copy cut short, is work to do again.
-            tables = [ROWS.empty_table()]
-            for name in parts:
-                with suppress(pa.ArrowInvalid):
-                    tables.append(scan([name]))
-            return pa.concat_tables(tables)
+            return ds.dataset(paths, ROWS, "parquet", filesystem).to_table(filter=wanted)
+        except (pa.ArrowInvalid, OSError) as error:
+            if len(paths) > 1:
+                return pa.concat_tables(self._scan([path], wanted) for path in paths)
+            if isinstance(error, OSError) and filesystem.get_file_info(paths[0]).is_file:
+                raise
+            return ROWS.empty_table()
+
+
+def _distinct(rows: pa.Table) -> pa.Table:
+    """One answer for each prompt. Each run's error stays, as it stands for that run and its settings alone."""
+    rows = rows.filter(~impossible(rows))
+    failed_in = pc.if_else(rows["error"].is_valid(), rows["run"], "")
+    keys = pa.table({"content": rows["content"], "slot": rows["slot"], "run": failed_in, "at": np.arange(len(rows))})
+    return rows.take(keys.group_by(["content", "slot", "run"], use_threads=False).aggregate([("at", "max")])["at_max"])
+
+
+def _range_name(low: int, high: int) -> str:
+    return f"{low:016x}-{high:016x}"
+
+
+def _overlapping(folder: Folder, low: int, high: int) -> list[str]:
+    ranges = filter(None, map(RANGE.match, folder.names()))
+    return [found.string for found in ranges if int(found[1], 16) <= high and int(found[2], 16) >= low]
 
 
 def _span(rows: pa.Table) -> tuple[int, int]:

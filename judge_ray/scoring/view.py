@@ -1,13 +1,42 @@
-"""`logprobs/`: this run's view of the cache, with each key once and no row of a failed item."""
+"""`logprobs/` and `errors.parquet`: this run's view of the cache, with each key once and no row of a failed item."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
+from judge_ray.runs.folder import Folder
+from judge_ray.scoring.backlog import Backlog, look_up_keys
+from judge_ray.scoring.job import Job
 from judge_ray.scoring.lookup import CacheLookup
+from judge_ray.scoring.partitions import Partition
+from judge_ray.scoring.store import Store
 
 ERRORS = pa.schema({"id": pa.string(), "reason": pa.string()})
+LOGPROBS, ERROR_PARTS = "logprobs", ".errors"
+
+
+def publish_if_done(job: Job, store: Store, out: Folder, partition: Partition) -> Backlog:
+    """Compacts the partition's cache and finds its backlog. With none, writes its part of the view."""
+    store.compact(partition)
+    lookup, name = look_up_keys(job, store, partition), f"part-{partition.number:05}.parquet"
+    if not lookup.missing.any():
+        if lookup.failed.any():
+            (out / ERROR_PARTS).write_table(name, lookup.errors())
+        (out / LOGPROBS).write_table(name, logprob_rows(lookup))
+    return Backlog.of(partition, lookup)
+
+
+def join_errors(out: Folder) -> int:
+    """Makes one file of the partitions' errors, and counts them."""
+    parts, failed = out / ERROR_PARTS, 0
+    with out.table_writer("errors.parquet", ERRORS) as writer:
+        for name in parts.names():
+            writer.write_table(errors := parts.read_table(name))
+            failed += len(errors)
+    if failed:
+        parts.filesystem.delete_dir(parts.path)
+    return failed
 
 
 def logprob_rows(lookup: CacheLookup) -> pa.Table:
