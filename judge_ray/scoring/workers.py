@@ -14,7 +14,8 @@ from judge_ray.runs.folder import Folder
 from judge_ray.scoring import cluster, growth
 from judge_ray.scoring.log_capture import logged
 
-A, T = TypeVar("A"), TypeVar("T")
+A = TypeVar("A")
+T = TypeVar("T")
 RETRIES = 3
 """Of a task whose process or node died. Ray Data would try for ever."""
 
