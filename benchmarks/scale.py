@@ -97,6 +97,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         judge = ["engine=openai", "engine.module=benchmarks.scale", "judge.main=free", "judge.assistant=null"]
+        judge.append("engine.args.base_url=http://127.0.0.1/unused")
         if options.tokenise:
             from tests import scripted
 
