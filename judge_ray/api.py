@@ -3,7 +3,7 @@
 import os
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -16,6 +16,7 @@ from judge_ray.config.compose import as_overrides
 from judge_ray.errors import InputError
 from judge_ray.runs.run import Run
 from judge_ray.scoring import cluster
+from judge_ray.scoring.input import open_dataset
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,25 +79,11 @@ class AuditedJudge:
         return self._judge(pa.table(batch))
 
 
-class _Blocks:
-    """A Ray data set, computed once: it is read more than once, and must give the same rows each time."""
-
-    def __init__(self, dataset: "ray.data.Dataset") -> None:
-        ordered = type(dataset).copy(dataset, _deep_copy=True)  # With settings of its own.
-        ordered.context.execution_options.preserve_order = True
-        self._blocks = ordered.to_arrow_refs()
-
-    def __iter__(self) -> Iterator[pa.Table]:
-        import ray
-
-        return map(ray.get, self._blocks)
-
-
 def _source(items: Any) -> Any:
     if items is None or isinstance(items, pa.Table) or hasattr(items, "iloc"):
         return items
     if hasattr(items, "to_arrow_refs"):
-        return _Blocks(items)
+        return open_dataset(items)
     if hasattr(items, "__arrow_c_stream__"):
         return pa.table(items)
     raise InputError(

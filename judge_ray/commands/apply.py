@@ -31,7 +31,7 @@ def apply(config: Config, table: Any = None) -> Run:
     with drafting(config, "apply", APPLIED) as draft:
         ingested = draft.ingest(replace(given, table=table, need=replace(given.need, source=True)))
         draft.score(job, ingested)
-        write_results(job, policy, draft.out, draft.cache)
+        write_results(job, policy, draft.out, draft.cache, draft.writer.logs, config.cluster)
         passes = draft.record.prompts / ingested.items
         draft.note(status="finished", audit=redact(config.audit or ""), prompts_per_item=round(passes, 4))
         draft.summary[-1] += f"\nThat is {passes:.2f} prompts for each item. Each one's result is in results.parquet."

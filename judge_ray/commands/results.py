@@ -11,7 +11,6 @@ import pyarrow.dataset as ds
 from judge_ray.commands.stages import Draft, Items
 from judge_ray.commands.write_report import write_report
 from judge_ray.config.task import PAIRWISE
-from judge_ray.data.spill import write_tables
 from judge_ray.errors import GateError
 from judge_ray.reduce.distributed import reduce_any_size
 from judge_ray.report.page import RunFacts
@@ -54,7 +53,7 @@ def write_results(draft: Draft, evidence: Evidence) -> None:
         draft.note(items=total or len(ids))
     draft.out.remove(ERRORS)
     draft.out.write_table(ERRORS, errors)
-    write_tables(draft.out, ITEM_INDEX, index)
+    draft.out.write_tables(ITEM_INDEX, index)
     draft.note(items_failed=len(errors), recommended_method=reduction.recommended_method, details=reduction.details)
     edited = draft.writer.export_edited
     found = write_report(draft.out, _facts(draft), edited, config, reduction, errors, evidence.texts, evidence.logprobs)

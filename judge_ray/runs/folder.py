@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -191,6 +192,14 @@ class Folder:
         """Writes a table that is too large to hold, piece by piece."""
         with self.create(name) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
             yield writer
+
+    def write_tables(self, name: str, tables: Iterable[pa.Table]) -> None:
+        """One file from at least one table."""
+        rest = iter(tables)
+        first = next(rest)
+        with self.table_writer(name, first.schema) as writer:
+            for table in chain([first], rest):
+                writer.write_table(table)
 
     def read_bytes(self, name: str) -> bytes:
         with self.filesystem.open_input_stream(f"{self.path}/{name}") as stream:

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,6 @@ from judge_ray.prompts.questions import Question
 from judge_ray.runs.provenance import Provenance
 from judge_ray.runs.record import LoadedModel
 from judge_ray.scoring.revision import pin
-
-if TYPE_CHECKING:
-    from judge_ray.scoring.lookup import CacheLookup
 
 TOKENISATION = 1
 """Raised by any release that would give a prompt other tokens or labels, so that older work is not reused."""
@@ -44,8 +41,8 @@ class Job:
     chat_kwargs: dict[str, Any]
     min_label_mass: float
     retry_failed: bool
-    wanted: Callable[["CacheLookup"], NDArray[np.bool_]] | None = None
-    """[items, slots], given what is known so far. By default every slot is wanted."""
+    wanted: Callable[[Any], NDArray[np.bool_]] | None = None
+    """[items, slots], given a `CacheLookup` of what is known so far. By default every slot is wanted."""
     run: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
     @cached_property
