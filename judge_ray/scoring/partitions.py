@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyarrow import fs
 
 from judge_ray.runs.folder import Folder
+from judge_ray.runs.record import ITEMS
 from judge_ray.scoring.items import documents
 
-ITEMS = "items.parquet"
 PARTITION_ROWS, PARTITION_BYTES = 1 << 14, 32 << 20
 SMALL_RUN = 8
 """The most partitions that the driver goes through by itself, as that takes less time than starting Ray."""
@@ -51,7 +50,7 @@ class Partition:
 
 
 def stored_partitions(folder: Folder) -> list[Partition]:
-    if folder.filesystem.get_file_info((folder / ITEMS).path).type != fs.FileType.Directory:
+    if not folder.is_folder(ITEMS):
         return partitions_at(folder, [0])
     return partitions_at(folder, [int(name.removeprefix("part-")[:16], 16) for name in (folder / ITEMS).names()])
 

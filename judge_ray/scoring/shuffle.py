@@ -12,16 +12,16 @@ import pyarrow as pa
 from judge_ray.runs.folder import Folder
 
 FILE_BYTES = 128 << 20
+SCRATCH = ".scratch"
 
 
 @contextmanager
 def scratch_folder(out: Folder) -> Iterator[Folder]:
-    scratch = out / ".scratch"
     try:
-        yield scratch
+        yield out / SCRATCH
     finally:
-        with suppress(OSError):
-            scratch.filesystem.delete_dir(scratch.path)
+        with suppress(OSError):  # Tasks that were cancelled may still be writing.
+            out.remove(SCRATCH)
 
 
 @dataclass(frozen=True)

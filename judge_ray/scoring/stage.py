@@ -6,12 +6,13 @@ from functools import partial
 from judge_ray.config import Config
 from judge_ray.errors import AllFailed, RunError
 from judge_ray.runs.folder import Folder
+from judge_ray.runs.record import LOGPROBS
 from judge_ray.scoring.backlog import Backlog, look_up_keys
 from judge_ray.scoring.job import Job
 from judge_ray.scoring.partitions import SMALL_RUN, stored_partitions
 from judge_ray.scoring.store import Store
 from judge_ray.scoring.tally import Tally
-from judge_ray.scoring.view import LOGPROBS, join_errors, publish_if_done
+from judge_ray.scoring.view import join_errors, publish_if_done
 from judge_ray.scoring.workers import workers
 
 

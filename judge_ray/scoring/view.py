@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from judge_ray.runs.folder import Folder
+from judge_ray.runs.record import ERRORS, LOGPROBS
 from judge_ray.scoring.backlog import Backlog, look_up_keys
 from judge_ray.scoring.job import Job
 from judge_ray.scoring.lookup import CacheLookup
 from judge_ray.scoring.partitions import Partition
 from judge_ray.scoring.store import Store
 
-ERRORS = pa.schema({"id": pa.string(), "reason": pa.string()})
-LOGPROBS, ERROR_PARTS = "logprobs", ".errors"
+ERROR_ROWS = pa.schema({"id": pa.string(), "reason": pa.string()})
+ERROR_PARTS = ".errors"
 
 
 def publish_if_done(job: Job, store: Store, out: Folder, partition: Partition) -> Backlog:
@@ -30,12 +31,11 @@ def publish_if_done(job: Job, store: Store, out: Folder, partition: Partition) -
 def join_errors(out: Folder) -> int:
     """Makes one file of the partitions' errors, and counts them."""
     parts, failed = out / ERROR_PARTS, 0
-    with out.table_writer("errors.parquet", ERRORS) as writer:
+    with out.table_writer(ERRORS, ERROR_ROWS) as writer:
         for name in parts.names():
             writer.write_table(errors := parts.read_table(name))
             failed += len(errors)
-    if failed:
-        parts.filesystem.delete_dir(parts.path)
+    out.remove(ERROR_PARTS)
     return failed
 
 
