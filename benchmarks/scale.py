@@ -24,7 +24,29 @@ from judge_ray.prompts.questions import Prompt
 from tests.running import judge_ray, record, start
 
 FILES = 16
-WORDS = "the a judge reads each response and gives it one score from low to high for how well its parts fit".split()
+WORDS = [
+    "the",
+    "a",
+    "judge",
+    "reads",
+    "each",
+    "response",
+    "and",
+    "gives",
+    "it",
+    "one",
+    "score",
+    "from",
+    "low",
+    "to",
+    "high",
+    "for",
+    "how",
+    "well",
+    "its",
+    "parts",
+    "fit",
+]
 
 
 class Cost(NamedTuple):

@@ -51,8 +51,8 @@ def command(
     ):
         # A table has no name by which to find its folder again, but its work is found by content all the same.
         fresh = f"runs/table-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
-        lines = ["cache=runs/cache", *lines, f"output={fresh}"]
-    config = resolve(name, lines)
+        lines = [*["cache=runs/cache"] * (name != "reduce"), *lines, f"output={fresh}"]
+    config = resolve(name, lines, in_memory=items is not None)
     with cluster.session():
         run = run_command(name, config, _source(items))
     for problem in run.problems:

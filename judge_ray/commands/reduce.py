@@ -75,7 +75,7 @@ def _take_over(draft: Draft, scored: RunFolder, elsewhere: bool) -> None:
 
 
 def _as_saved(config: Config, earlier: Config) -> Config:
-    """Where the data was not read again, the config goes on saying how it was read."""
+    """Unless a file was read again, the config goes on saying how the items were read."""
     if config.data.path:
         return config
     given = {

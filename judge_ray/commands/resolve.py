@@ -34,13 +34,15 @@ TASK_SETTINGS = {
 }
 
 
-def resolve(command: str, overrides: Sequence[str], config_dir: str | None = None) -> Config:
-    """Refuses whatever the command can't honour, before anything is saved."""
+def resolve(command: str, overrides: Sequence[str], config_dir: str | None = None, in_memory: bool = False) -> Config:
+    """Refuses whatever the command can't honour, before anything is saved. `in_memory` items stand in for a path."""
     config = compose(overrides, config_dir)
+    if in_memory and touches(overrides, "data.path"):
+        raise InputError("The items are given twice: as a table, and as data.path.")
     if command == "apply":
         config = _for_apply(config, overrides, config_dir)
     elif command == "reduce":
-        config = _for_reduce(config, overrides, config_dir)
+        config = _for_reduce(config, overrides, config_dir, in_memory)
     else:
         _check(command, config, Config(), overrides)
         config = _with_templates(config)
@@ -94,8 +96,8 @@ def _for_apply(own: Config, overrides: Sequence[str], config_dir: str | None) ->
     return _with_templates(config)
 
 
-def _for_reduce(own: Config, overrides: Sequence[str], config_dir: str | None) -> Config:
-    if _has_only_data(own):  # Then the data itself must hold the verdicts.
+def _for_reduce(own: Config, overrides: Sequence[str], config_dir: str | None, in_memory: bool) -> Config:
+    if _has_only_data(own, in_memory):  # Then the data itself must hold the verdicts.
         own = replace(own, data=replace(own.data, columns={field: field for field in VERDICTS} | own.data.columns))
     if own.reduces_a_table:
         if own.audit:
@@ -115,7 +117,7 @@ def _for_reduce(own: Config, overrides: Sequence[str], config_dir: str | None) -
     _check(command, config, baseline, overrides)
     if config.seed != baseline.seed and command == "reduce":  # The sample that was judged stays the same.
         config = replace(config, data=replace(config.data, seed=baseline.sample_seed))
-    if not _reads_data(run, config, baseline, overrides):
+    if in_memory or not _reads_data(run, config, baseline, overrides):
         config = replace(config, data=replace(config.data, path=None))
     trust.check_locations(config, own, run.folder)
     config = replace(config, audit=location, output=own.output or location)
@@ -166,9 +168,9 @@ def _exists(location: str | None) -> bool:
     return False
 
 
-def _has_only_data(config: Config) -> bool:
+def _has_only_data(config: Config, in_memory: bool) -> bool:
     named = config.reduces_a_table or config.audit or config.judge.main
-    if named or config.task.kind != PAIRWISE or not config.data.path:
+    if named or config.task.kind != PAIRWISE or not (config.data.path or in_memory):
         return False
     run = RunFolder.find(Folder.at(config.output)) if config.output else None
     return not run or run.record.purpose not in ("audit", "reduction", "apply")

@@ -50,7 +50,7 @@ def open_input(data: DataConfig, need: Need, source: Any) -> Source:
 
 def survey_input(source: Source, data: DataConfig, need: Need) -> Survey:
     """Of an input or a fragment. It goes past `data.limit` only in search of a column that the user has named."""
-    source, paths = source.exploded(data.explode), known_paths(data, need)
+    source, paths = source.exploded(data.explode, need.source), known_paths(data, need)
     survey = Survey.of_fragment(source, paths, None if data.filter else data.limit)
     if data.limit and not all(map(survey.has, stated_paths(data, need))):
         return Survey.of_fragment(source, paths)
@@ -89,7 +89,7 @@ class ItemReader:
     def __init__(
         self, source: Source, data: DataConfig, need: Need, survey: Survey, cursor: Cursor | None = None
     ) -> None:
-        self.source, self.data, self.need, self.survey = source.exploded(data.explode), data, need, survey
+        self.source, self.data, self.need, self.survey = source.exploded(data.explode, need.source), data, need, survey
         self.layout = find_layout(data, need, survey)
         self.labels = LabelParser(data, need)
         self.cursor = cursor

@@ -36,9 +36,12 @@ class Source:
         for part in self.parts:
             yield from part()
 
-    def exploded(self, columns: list[str]) -> "Source":
+    def exploded(self, columns: list[str], lenient: bool = False) -> "Source":
+        """With `lenient`, any column but the first may be absent, as an audit's labels are from new items."""
+
         def explode(part: Callable[[], Iterator[Batch]]) -> Iterator[Batch]:
-            return (_explode(batch, columns) for batch in part())
+            for batch in part():
+                yield _explode(batch, [columns[0], *(name for name in columns[1:] if not lenient or batch.find(name))])
 
         return replace(self, parts=[partial(explode, part) for part in self.parts]) if columns else self
 

@@ -1,7 +1,6 @@
 """Engines know tokens only, and none imports Ray or Hydra.
 
-A local engine is a module with `load(model, pair) -> Engine`. An endpoint may not take tokens, so its module has
-`connect(model, tokenizer) -> Reader` instead.
+A local engine is a module with `load(model, pair) -> Engine`.
 """
 
 from collections.abc import Mapping, Sequence

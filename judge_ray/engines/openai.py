@@ -1,21 +1,16 @@
-"""The `openai` engine: any compatible endpoint. vLLM's gives exact labels; others give their top k."""
+"""The `openai` engine: requests to a compatible endpoint, and vLLM's server as an engine that takes tokens."""
 
 import os
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from judge_ray.arrays import Floats
-from judge_ray.config.secrets import withheld
 from judge_ray.engines import Model, Query, Tokens, Unanswered
 from judge_ray.engines.endpoint import Endpoint
 from judge_ray.engines.tree import depth_first
 from judge_ray.errors import InputError, RunError
-from judge_ray.judges.token_reader import VERDICT_TOKENS, Reader, Reading, TokenReader
-from judge_ray.prompts.questions import Prompt
-from judge_ray.prompts.tokenizer import END_THINK, THINK, ChatTokenizer
 
 try:
     import openai
@@ -23,44 +18,21 @@ except ModuleNotFoundError as error:
     raise InputError("engine=openai needs the openai extra: pip install '.[openai]'.") from error
 
 from judge_ray.engines.rate_limiter import Key, RateLimiter
-from judge_ray.judges.top_k import Position, find_verdict, read_verdict
 
 MAX_TARGETS = 256
-UNLISTED = -9999.0
-"""What the API gives in place of the log-probability of a token outside its top k."""
-ASK_AGAIN = "Now give only the verdict, in the form that was asked for."
 _LIMITERS: dict[tuple[Any, ...], RateLimiter] = {}
 
 T = TypeVar("T")
 
 
-def connect(model: Model, tokenizer: Callable[[str], ChatTokenizer]) -> Reader:
-    endpoint = Endpoint.of(model)
-    chat = Chat(endpoint, model)
-    card = {} if endpoint.api == "chat" else chat.card()
-    if endpoint.api != "vllm" and card.get("owned_by") != "vllm":
-        return chat
-    name = endpoint.tokenizer or card.get("root") or model.name
-    try:
-        tokens = tokenizer(name)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Exact labels need the tokenizer of {model.name}, and {name} can't be loaded. Name it with "
-            "engine.main_args.tokenizer or engine.assistant_args.tokenizer, or settle for the top k with "
-            "engine.args.api=chat."
-        ) from error
-    context = min(card.get("max_model_len") or 1 << 20, model.context or 1 << 20) - 1
-    return TokenReader(tokens, Completions(endpoint, model, context))
-
-
 class Server:
     """One model at one endpoint. Replies stay plain JSON, which is cheaper than the client's own models."""
 
-    def __init__(self, endpoint: Endpoint, model: Model) -> None:
+    def __init__(self, endpoint: Endpoint, model: Model, secrets: frozenset[str]) -> None:
         key = Key(
             endpoint.key_variable,
             os.environ.get(endpoint.key_variable, "").strip(),
-            frozenset(withheld(model.args, "engine.args")),
+            secrets,
         )
         self._client = openai.OpenAI(
             base_url=endpoint.base_url, api_key=key.value or "none", timeout=endpoint.timeout, max_retries=0
@@ -115,72 +87,18 @@ class Server:
         return self._limiter.call(request)
 
 
-def _logprobs(choice: Any, field: str) -> Any:
+def listed_logprobs(choice: Any, field: str) -> Any:
     if not (listed := (choice.get("logprobs") or {}).get(field)):
         ending = choice.get("finish_reason")
         raise Unanswered(f"the endpoint's reply has no log-probabilities (finish_reason: {ending})", passing=False)
     return listed
 
 
-class Reply(NamedTuple):
-    positions: list[Position]
-    text: str
-    """With any thinking that the server has set apart."""
-
-    @classmethod
-    def parse(cls, choice: Any) -> "Reply":
-        positions = []
-        for each in _logprobs(choice, "content"):
-            # Two tokens can have one spelling, and then the likelier stands.
-            ranked = sorted((one["logprob"], one["token"]) for one in [*(each.get("top_logprobs") or []), each])
-            positions.append(Position(each["token"], {token: value for value, token in ranked if value > UNLISTED}))
-        message = choice.get("message") or {}
-        thinking, text = message.get("reasoning") or message.get("reasoning_content"), message.get("content") or ""
-        return cls(positions, f"{THINK}\n{thinking.strip()}\n{END_THINK}\n\n{text.lstrip()}" if thinking else text)
-
-
-class Chat(Server):
-    """A chat can't be prefilled, so the model writes the prefill itself and the labels are read after it."""
-
-    def read(self, prompts: Sequence[Prompt], reasoning_tokens: int) -> list[Reading]:
-        read = partial(self._reason, limit=reasoning_tokens) if reasoning_tokens else self._answer
-        answers = self._limiter.map(read, prompts)
-        return [Reading.failure(answer) if isinstance(answer, Unanswered) else answer for answer in answers]
-
-    def _reason(self, prompt: Prompt, limit: int) -> Reading:
-        reply = self._ask(prompt, limit)
-        if reading := read_verdict(reply.positions, prompt.prefill, prompt.labels, reasons=True):
-            place = find_verdict(reply.text, prompt.prefill, prompt.labels, reasons=True)
-            return reading._replace(reasoning=reply.text[: place.verdict if place else None])
-        # It ran out of tokens, or ended with no verdict.
-        return self._answer(prompt._replace(reasoning=reply.text))._replace(reasoning=reply.text)
-
-    def _answer(self, prompt: Prompt) -> Reading:
-        reply = self._ask(prompt, 0)
-        return read_verdict(reply.positions, prompt.prefill, prompt.labels, reasons=False) or Reading(
-            error=f"the reply, {reply.text[:80]!r}, has no label after {prompt.prefill.strip()!r} or at its start; "
-            "check task.prefill, or let the model reason or think with task.reasoning_tokens"
-        )
-
-    def _ask(self, prompt: Prompt, limit: int) -> Reply:
-        turns = [("system", prompt.system)] * (prompt.system is not None) + [("user", prompt.user)]
-        # Chat templates drop an earlier turn's thinking, so it is passed on without its tags.
-        if reasoning := prompt.reasoning.replace(THINK, "").replace(END_THINK, "").strip():
-            turns += [("assistant", reasoning), ("user", ASK_AGAIN)]
-        body = {
-            "messages": [{"role": role, "content": content} for role, content in turns],
-            "max_completion_tokens": limit + VERDICT_TOKENS,
-            "logprobs": True,
-            "top_logprobs": self._endpoint.top_logprobs,
-        }
-        return self._post("/chat/completions", body, Reply.parse)
-
-
 class Completions(Server):
     """vLLM's server as an engine: it takes token ids, and gives the log-probabilities of any ids."""
 
-    def __init__(self, endpoint: Endpoint, model: Model, context: int) -> None:
-        super().__init__(endpoint, model)
+    def __init__(self, endpoint: Endpoint, model: Model, secrets: frozenset[str], context: int) -> None:
+        super().__init__(endpoint, model, secrets)
         self.context = context
 
     def logprobs(self, queries: Sequence[Query]) -> list[Floats | Unanswered]:
@@ -202,7 +120,7 @@ class Completions(Server):
             targets = query.targets[start : start + MAX_TARGETS]
             listed = self._complete(
                 query.tokens,
-                lambda choice: dict(_logprobs(choice, "top_logprobs")[0]),
+                lambda choice: dict(listed_logprobs(choice, "top_logprobs")[0]),
                 max_tokens=1,
                 logprobs=1,
                 logprob_token_ids=targets,

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from judge_ray.arrays import ASSISTANT, MAIN
+from judge_ray.errors import InputError
 from judge_ray.judges.token_reader import Reader, Reading, TokenReader
 from judge_ray.prompts.questions import TEXT_FIELDS, Prompt, Question
 from judge_ray.prompts.tokenizer import ChatTokenizer
@@ -19,6 +20,9 @@ from judge_ray.scoring.lookup import CacheLookup, Mask
 from judge_ray.scoring.store import ROWS, impossible
 
 IMPOSSIBLE = Reading(error="the labels' probabilities add up to more than 1", passing=True)
+
+CONNECTORS = {"judge_ray.engines.openai": "judge_ray.judges.endpoint"}
+"""By served engine, the module whose `connect` makes its reader, if that is not the engine's own."""
 
 
 class ItemText(NamedTuple):
@@ -69,11 +73,16 @@ class Judge:
                     self._readers[role] = self._reader(role)
 
     def _reader(self, role: str) -> Reader:
-        job, engine = self._job, importlib.import_module(self._job.engine)
+        job, engine = self._job, importlib.import_module(CONNECTORS.get(self._job.engine, self._job.engine))
         if job.served:
             reader: Reader = engine.connect(
                 replace(job.models[role], copies=self._copies), partial(load_tokenizer, job, role)
             )
+            if (job.chat_kwargs or job.models[role].context) and not isinstance(reader, TokenReader):
+                raise InputError(
+                    "judge.chat_kwargs and engine.context would have no effect: this endpoint takes messages, and "
+                    "not tokens. Its own options go in engine.args.extra_body."
+                )
             return reader
         return TokenReader(load_tokenizer(job, role), engine.load(job.models[role], list(job.models.values())))
 

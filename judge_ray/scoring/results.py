@@ -78,7 +78,7 @@ class InProcess:
     def __call__(self, batch: pa.Table) -> pa.Table:
         """With `data.explode`, a row for each element of the lists."""
         explode = self._given.data.explode
-        if not any(map(len, open_memory(batch).exploded(explode))):
+        if not any(map(len, open_memory(batch).exploded(explode[:1]))):
             return batch[:0]
         items = pa.concat_tables(replace(self._given, table=batch).items())
         lookup, _ = self._judge.complete(CacheLookup(self._job, items, ROWS.empty_table()))

@@ -8,8 +8,8 @@ import pytest
 from aiohttp import web
 
 from judge_ray.engines import Model, rate_limiter
-from judge_ray.engines.openai import connect
 from judge_ray.errors import InputError, RunError
+from judge_ray.judges.endpoint import connect
 from judge_ray.prompts.questions import Prompt
 from tests.endpoint.mock import REASONING, Mock, completion, exact, failure, position
 

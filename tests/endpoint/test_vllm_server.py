@@ -15,7 +15,7 @@ import pytest
 import judge_ray
 from judge_ray.commands.resolve import resolve
 from judge_ray.engines import Model
-from judge_ray.engines.openai import connect
+from judge_ray.judges.endpoint import connect
 from judge_ray.judges.token_reader import TokenReader
 from judge_ray.prompts.questions import Prompt, questions
 from judge_ray.prompts.tokenizer import ChatTokenizer

@@ -132,7 +132,14 @@ def test_fragments_give_the_items_and_errors_of_one_reader(tmp_path, monkeypatch
         assert ingested(given, tmp_path / f"out{seed}") == outcomes[-1], seed
     errors = [outcome for outcome in outcomes if isinstance(outcome, str)]
     assert len(errors) < len(outcomes) / 2
-    for cause in ("Duplicate id", "id is empty", "not a number", "not valid JSON", "matches data.filter", "no item has"):
+    for cause in (
+        "Duplicate id",
+        "id is empty",
+        "not a number",
+        "not valid JSON",
+        "matches data.filter",
+        "no item has",
+    ):
         assert any(cause in error for error in errors), cause
 
 
