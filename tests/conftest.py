@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
-
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run fault sweeps and simulations at full length")
@@ -60,9 +58,9 @@ def full(request):
 @pytest.fixture(scope="session")
 def public_data():
     """Public data sets labelled by people, which the project does not ship."""
-    if not SHARED.is_dir():
-        pytest.skip("no public data in ../shared/data")
-    return SHARED
+    if not (folder := os.environ.get("JUDGE_RAY_TEST_DATA")):
+        pytest.skip("JUDGE_RAY_TEST_DATA names no folder of public data; see docs/architecture.md")
+    return Path(folder)
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,7 @@ from tests.cluster.servers import program
 from tests.running import ROOT
 
 JOBS = [folder for folder in FOLDERS if folder != "cluster"]
-CRDS = Path(os.environ.get("KUBERAY_CRDS", ROOT.parent / "shared" / "kuberay"))
+CRDS = os.environ.get("KUBERAY_CRDS")
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 
@@ -46,19 +46,18 @@ def test_the_api_server_accepts_every_manifest_and_its_pods_and_refuses_planted_
     bad = [yaml.safe_load(yaml.safe_dump(each)) for each in (next(pods("job")), ray_resource("job"))]
     bad[0]["spec"]["securityContext"]["runAsUser"] = 0
     bad[1]["spec"]["rayClusterSpec"]["headGroupSpec"]["noSuchField"] = 1
-    if not CRDS.is_dir():
+    if not CRDS:
         good, bad = [each for each in good if each["apiVersion"] != "ray.io/v1"], bad[:1]
     result = subprocess.run(
         [ROOT / "tools" / "check-manifests"],
         input=yaml.safe_dump_all([*good, *bad]),
-        env={**os.environ, "KUBERAY_CRDS": str(CRDS)},
         capture_output=True,
         text=True,
     )
     assert result.stdout.count("(server dry run)") == len(good), result.stderr
     assert result.returncode == 1
     assert "runAsUser=0" in result.stderr
-    if not CRDS.is_dir():
+    if not CRDS:
         pytest.skip("the pods pass; RayJobs and RayClusters also need KubeRay's CRDs in $KUBERAY_CRDS")
     assert "noSuchField" in result.stderr
 
