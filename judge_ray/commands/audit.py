@@ -28,12 +28,20 @@ def audit(config: Config, table: Any = None) -> Run:
         return draft.commit()
 
 
-def score(config: Config, table: Any = None, asked: Sequence[Question] = ()) -> Run:
+def score(config: Config, table: Any = None) -> Run:
     with drafting(config, "audit", AUDITED) as draft:
-        _ingest_and_score(draft, asked or questions(config.task), table)
-        if draft.rounds.rounds:
+        _ingest_and_score(draft, questions(config.task), table)
+        if draft.rounds.rounds or draft.rounds.lost:
             draft.summary.append(draft.rounds.summary(stored.index_of_items(draft.out, ())))
         return draft.commit()
+
+
+def fill_cache(config: Config, asked: Sequence[Question]) -> str:
+    """Asks more than the config states, so nothing is kept but the cache and the log. Returns a summary."""
+    with drafting(config, "sweep", ()) as draft:
+        _ingest_and_score(draft, asked, None)
+        draft.writer.drop_attempt()
+        return draft.summary[0]
 
 
 def _ingest_and_score(draft: Draft, asked: Sequence[Question], table: Any) -> None:

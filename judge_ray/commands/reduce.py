@@ -12,6 +12,7 @@ from judge_ray.commands import stored
 from judge_ray.commands.results import Evidence, write_results
 from judge_ray.commands.stages import Draft, Items, drafting
 from judge_ray.config import Config
+from judge_ray.config.identity import work_digest
 from judge_ray.data import Need, read_items
 from judge_ray.errors import InputError
 from judge_ray.prompts.questions import TEXT_FIELDS, questions, reads
@@ -21,7 +22,7 @@ from judge_ray.runs.run import Run
 from judge_ray.runs.run_folder import RunFolder
 
 SCORING_FACTS = (
-    *("work", "items", "fields", "models", "prompts_computed", "prompts_reused", "tokens_computed", "items_by_actor"),
+    *("items", "fields", "models", "prompts_computed", "prompts_reused", "tokens_computed", "items_by_actor"),
     *("spent", "seconds_scoring", "working_folder"),
 )
 
@@ -37,27 +38,29 @@ def _reduce_run(config: Config, table: Any) -> Run:
     scored = stored.source_of(named)
     elsewhere = scored.folder.real_path != Folder.at(config.output or "").real_path
     with drafting(config, "reduction" if elsewhere else "audit", REDUCED) as draft:
-        for run in (named, scored):
-            run.refuse_if_changed()
         stored.require_scored(scored)
         scored.require_own(CONFIG, ITEMS, LOGPROBS, ERRORS)
         named.require_own(CONFIG, ITEM_INDEX)
         _take_over(draft, scored, elsewhere)
         stored.check_reuse(config, stored.identity(scored))
-        draft.read_labels(stored.label_rounds(scored) if elsewhere else None)
+        draft.read_labels(scored, named)
         items: Items = partial(stored.own_index, named, scored, config.report.by)
+        earlier, same_rows = named.config(), False
         if config.data.path or table is not None:
-            items = partial(list, [_read_again(draft, scored, table)])
+            fresh, more = _read_again(draft, scored, table)
+            items, same_rows = partial(list, [fresh]), not more or config.data.path == earlier.data.path
         elif lacking := {f"column.{name}" for name in config.report.by} - set(next(iter(items())).column_names):
             raise InputError(
                 f"report.by: the run kept no {min(lacking).replace('.', ' ', 1)}. Give its items again: data.path=FILE."
             )
         draft.add_labels(items)
-        draft.config = _as_saved(config, named.config())
+        draft.config = config if same_rows and config.data.path else _as_saved(config, earlier)
         evidence = Evidence(
             scored.logprobs(), items, stored.texts_of_items(scored.folder), scored.folder.read_table(ERRORS)
         )
         write_results(draft, evidence)
+        for run in (named, scored):
+            run.refuse_if_changed()
         return draft.commit()
 
 
@@ -65,19 +68,18 @@ def _take_over(draft: Draft, scored: RunFolder, elsewhere: bool) -> None:
     """The record of the scoring. A reduction in another folder has spent nothing on it."""
     record, held, identity = scored.record, draft.writer.record, stored.identity(scored)
     draft.note(**{name: getattr(record, name) for name in SCORING_FACTS}, provenance=identity, versions=record.versions)
+    draft.note(work=record.work or work_digest(scored.config(), "audit"))
     if not elsewhere:
         return
     source = draft.writer.path_to(scored.folder)
-    if held.has_results and held.source != source and stored.identity(draft.writer).model_keys != identity.model_keys:
-        raise InputError(f"{draft.writer.folder} holds a reduction of another judge's audit. Choose another `output`.")
+    if held.has_results and held.source != source and not stored.same_work(draft.writer, scored):
+        raise InputError(f"{draft.writer.folder} holds a reduction of another audit. Choose another `output`.")
     draft.note(source=source, scored_in=redact(str(scored.folder)), seconds_scoring=0)
     draft.note(prompts_computed=0, prompts_reused=record.prompts, tokens_computed=dict.fromkeys(record.models, 0))
 
 
 def _as_saved(config: Config, earlier: Config) -> Config:
-    """Unless a file was read again, the config goes on saying how the items were read."""
-    if config.data.path:
-        return config
+    """The config goes on saying which rows were judged, and how they were read."""
     given = {
         name: getattr(config.data, name)
         for name in ("human_path", "human_encoding", "withdraw_labels", "labels", "seed")
@@ -85,8 +87,8 @@ def _as_saved(config: Config, earlier: Config) -> Config:
     return replace(config, data=replace(earlier.data, **given))
 
 
-def _read_again(draft: Draft, scored: RunFolder, table: Any) -> pa.Table:
-    """The present version of the stored items, provided that the judge would still read the same text."""
+def _read_again(draft: Draft, scored: RunFolder, table: Any) -> tuple[pa.Table, bool]:
+    """The stored items as they are now, if the judge would still read the same text, and whether there are more."""
     given = draft.input(reads(questions(draft.config.task)), table)
     # The run's own items decide which rows count.
     given = replace(given, data=replace(given.data, limit=None, sample=None), probes=())
@@ -103,7 +105,7 @@ def _read_again(draft: Draft, scored: RunFolder, table: Any) -> pa.Table:
             f"{len(stale):,} items have changed or gone since they were scored, such as {stale[0]!r}. "
             "Run `judge-ray audit`, which computes only what changed."
         )
-    return fresh.take(place)
+    return fresh.take(place), len(fresh) > len(held)
 
 
 def _reduce_table(config: Config, table: Any) -> Run:
@@ -111,7 +113,7 @@ def _reduce_table(config: Config, table: Any) -> Run:
     logprobs = stored.open_table(config.logprobs) if config.logprobs else None
     earlier = RunFolder.find(Folder.at(config.audit)) if config.audit else None
     with drafting(config, "table", REDUCED) as draft:
-        draft.read_labels(stored.label_rounds(earlier) if earlier else None)
+        draft.read_labels(*filter(None, [earlier]))
         items: Items | None = None
         texts: Iterable[pa.Table] = ()
         if config.data.path or table is not None:

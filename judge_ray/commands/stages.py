@@ -25,7 +25,7 @@ from judge_ray.prompts.questions import Reads
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.record import CONFIG, ERRORS, FORMAT_VERSION, REPORT, LoadedModel, Purpose, Record, Spent
 from judge_ray.runs.run import Run
-from judge_ray.runs.run_folder import stored_config
+from judge_ray.runs.run_folder import RunFolder, stored_config
 from judge_ray.runs.writer import Writer, writing
 from judge_ray.scoring import stage
 from judge_ray.scoring.ingest import Ingested, Input, ingest
@@ -56,11 +56,13 @@ class Draft:
     def cache(self) -> Folder:
         return stored.cache_of(self.config, self.writer.folder)
 
-    def read_labels(self, source: LabelRounds | None = None) -> None:
+    def read_labels(self, *sources: RunFolder) -> None:
         """The folder's rounds, those of the audit that is reduced, and this command's files."""
         data, task = self.config.data, self.config.task
         self.rounds = stored.label_rounds(self.writer)
-        self.rounds.adopt(source or LabelRounds())
+        for source in sources:
+            if source.folder.real_path != self.writer.folder.real_path:
+                self.rounds.adopt(stored.label_rounds(source))
         self.rounds.withdraw(data.withdraw_labels)
         if data.human_path:
             self.label_files = read_label_files(data.human_path, data, Need(task.kind, tuple(task.criteria)))

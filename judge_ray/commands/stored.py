@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from judge_ray.config import Config
 from judge_ray.data.ids import digests
-from judge_ray.data.label_rounds import LabelRounds, without_rounds
+from judge_ray.data.label_rounds import OWN, LabelRounds, without_rounds
 from judge_ray.data.later_labels import ESCALATED, Label, LabelFile
 from judge_ray.errors import InputError, JudgeRayError, RunError
 from judge_ray.prompts.questions import TEXT_FIELDS, questions
@@ -84,17 +84,12 @@ def is_text(name: str) -> bool:
 
 
 def last_index(run: RunFolder, scored: RunFolder) -> Iterator[pa.Table]:
-    """The items as `run` last reduced them. An index of format 1 gets its hashes from the text that was `scored`."""
-    hashes = None
-    with run.folder.open_table(ITEM_INDEX) as file:
-        if scored.record.files_in(ITEMS) and not any(name.startswith("hash.") for name in file.schema_arrow.names):
-            hashes = pa.concat_tables(map(_hashed, texts_of_items(scored.folder)))
-        for batch in file.iter_batches(use_threads=False):
-            index = pa.table(batch)
-            if hashes:
-                own = hashes.take(pc.index_in(index["id"], hashes["id"].combine_chunks()))
-                index = pa.table([*index.columns, *own.columns[1:]], [*index.column_names, *own.column_names[1:]])
-            yield index
+    """The items as `run` last reduced them."""
+    if run.record.work:
+        with run.folder.open_table(ITEM_INDEX) as file:
+            yield from map(pa.table, file.iter_batches(use_threads=False))
+    else:
+        yield _from_format_1(run, scored)
 
 
 def own_index(run: RunFolder, scored: RunFolder, by: Collection[str]) -> Iterator[pa.Table]:
@@ -105,24 +100,35 @@ def own_index(run: RunFolder, scored: RunFolder, by: Collection[str]) -> Iterato
 
 
 def label_rounds(run: RunFolder) -> LabelRounds:
-    """In format 1, labels that `reduce` was given are in the item index alone. They become the first round."""
-    record, rounds = run.record, LabelRounds.of(run)
-    if record.work or rounds.rounds or not (record.files_in(ITEMS) and record.files_in(ITEM_INDEX)):
-        return rounds
-    if not (path := run.config().data.human_path):
-        return rounds
-    index, labels = pa.concat_tables(last_index(run, run)), {}
-    own = pa.concat_tables(index_of_items(run.folder, ()))
-    own = own.take(pc.index_in(index["id"], own["id"].combine_chunks()))
-    for name in index.column_names:
-        kind, _, criterion = name.partition(".")
-        if kind in ("human", ESCALATED):
-            given = own[name].to_pylist() if kind == "human" and name in own.column_names else [None] * len(own)
-            for id, value, old in zip(index["id"].to_pylist(), index[name].to_pylist(), given, strict=True):
-                if value not in (None, old):
-                    labels[criterion, id] = Label(value, kind == ESCALATED, path)
-    rounds.add([LabelFile(redact(path), [], labels)] if labels else [], [index], narrowed=True)
+    """In format 1, later labels are in the item index alone. They become the first round."""
+    if run.record.work or not run.record.files_in(ITEM_INDEX):
+        return LabelRounds.of(run)
+    index, path = _from_format_1(run, run), redact(run.config().data.human_path or "")
+    labels = {
+        (name.partition(".")[2], id): Label(value, name.startswith(ESCALATED), path)
+        for name in index.column_names
+        if OWN + name in index.column_names
+        for id, value, own in zip(*index.select(["id", name, OWN + name]).to_pydict().values(), strict=True)
+        if value not in (None, own)
+    }
+    rounds = LabelRounds()
+    rounds.add([LabelFile(path, [], labels)] if labels else [], [index], narrowed=True)
     return rounds
+
+
+def _from_format_1(run: RunFolder, scored: RunFolder) -> pa.Table:
+    """That index has no hashes, and doesn't keep the items' own labels apart. The items that were scored have both."""
+    index = run.folder.read_table(ITEM_INDEX)
+    items = index.select(["id"])
+    if scored.record.files_in(ITEMS):
+        items = pa.concat_tables(map(_hashed, stored_items(scored.folder, lambda _: True)))
+        items = items.take(pc.index_in(index["id"], items["id"].combine_chunks()))
+    added = {name: items[name] for name in items.column_names if name.startswith("hash.")}
+    for name in index.column_names if run.config().data.human_path else ():
+        if name.startswith(("human.", f"{ESCALATED}.")):
+            own = name in items.column_names and name.startswith("human.")
+            added[OWN + name] = items[name] if own else pa.nulls(len(index), pa.float64())
+    return pa.table(dict(zip(index.column_names, index.columns, strict=True)) | added)
 
 
 def source_of(run: RunFolder) -> RunFolder:
@@ -135,7 +141,7 @@ def source_of(run: RunFolder) -> RunFolder:
     former = record.scored_in and "://" not in record.scored_in and Folder.at(record.scored_in)
     places = [place for place in (near, former) if place]
     for source in filter(None, map(RunFolder.find, places)):
-        if source.record.purpose == "audit" and source.record.has_results and _same_work(run, source):
+        if source.record.purpose == "audit" and source.record.has_results and same_work(run, source):
             return source
         problem = "now holds another judge's, prompt's or items' work"
     raise InputError(
@@ -166,7 +172,7 @@ def require_scored(run: RunFolder) -> None:
         raise InputError(f"{run.folder} has no log-probabilities of its own. Run `judge-ray score` or `audit` first.")
 
 
-def _same_work(reduction: RunFolder, source: RunFolder) -> bool:
+def same_work(reduction: RunFolder, source: RunFolder) -> bool:
     ours, theirs = identity(reduction), identity(source)
     differs = ours.prompts != theirs.prompts or any(ours.differences(theirs, name) for name in ours.prompts)
     if differs or ours.judge.keys() != theirs.judge.keys() or reduction.record.items != source.record.items:
@@ -177,6 +183,6 @@ def _same_work(reduction: RunFolder, source: RunFolder) -> bool:
     return bool(pc.all(pc.equal(held["content"], content).fill_null(False)).as_py())
 
 
-def _hashed(texts: pa.Table) -> pa.Table:
-    fields = [name for name in texts.column_names if name in TEXT_FIELDS]
-    return pa.table({"id": texts["id"], **{f"hash.{name}": digests([texts[name].to_pylist()]) for name in fields}})
+def _hashed(items: pa.Table) -> pa.Table:
+    hashes = {f"hash.{name}": digests([items[name].to_pylist()]) for name in items.column_names if name in TEXT_FIELDS}
+    return pa.table({name: items[name] for name in items.column_names if not is_text(name)} | hashes)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from judge_ray.commands.audit import score
+from judge_ray.commands.audit import fill_cache
 from judge_ray.config import Config
 from judge_ray.config.compose import Point, shown_override, touches
 from judge_ray.digest import digest
@@ -56,7 +56,7 @@ def score_together(root: str, configs: Sequence[Config], report: Callable[[str],
             joint = replace(
                 group[0], output=within(root, f"shared-{number}"), task=replace(group[0].task, criteria=criteria)
             )
-            report(f"For {len(group)} runs together: {score(joint, None, named).summary}")
+            report(f"For {len(group)} runs together: {fill_cache(joint, named)}")
 
 
 def write_comparison(root: str, points: Sequence[Point], runs: Sequence[Run]) -> str:

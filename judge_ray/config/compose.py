@@ -218,7 +218,7 @@ def _overlaid(
     for key, value in new.items():
         if isinstance(value, dict) and (f"{at}{key}" not in named or key == "task"):
             merged[key] = _overlaid(base.get(key, {}), value, defaults.get(key, {}), named, f"{at}{key}.")
-        elif f"{at}{key}" in named or key not in base or value != defaults.get(key):
+        elif f"{at}{key}" in named or value != defaults.get(key):
             merged[key] = value
     return merged
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import yaml
 
 from judge_ray.config import Config
-from judge_ray.config.keys import among, mapped
+from judge_ray.config.keys import among, leaves, mapped
 from judge_ray.errors import InputError
 
 WITHHELD = "WITHHELD"
@@ -33,6 +33,7 @@ PLAIN_OPTIONS = ("region", "scheme", "endpoint_override", "allow_bucket_creation
 USE_THE_ENVIRONMENT = "Give keys through the environment: HF_TOKEN, OPENAI_API_KEY, AWS_*."
 
 _KEY_VARIABLE = re.compile(r"([A-Z][A-Z\d]*_)*(API)?(KEY|TOKEN|SECRET|PASSWORD)(_[A-Z\d]{1,12})*")
+_HOLDS_A_KEY = re.compile(r"(API_?KEY|ACCESS_KEY|SECRET_KEY|_TOKEN|SECRET|PASSWORD)$")
 _SECRET_ARGUMENT = re.compile(r"[._-](token|api[_-]?key|secret|password|authorization)$", re.IGNORECASE)
 
 
@@ -75,19 +76,15 @@ def conceal(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def environment_keys() -> dict[str, str]:
+def environment_keys(*more: object) -> dict[str, str]:
     """By variable. A short value, such as the `EMPTY` that local servers take, protects nothing."""
-    found = {name: value.strip() for name, value in os.environ.items() if _KEY_VARIABLE.fullmatch(name)}
-    return {
-        name: value
-        for name, value in found.items()
-        if len(value) >= 12 and not name.endswith(("_PATH", "_FILE", "_URL")) and not Path(value).is_absolute()
-    }
+    found = {name: value.strip() for name, value in os.environ.items() if _HOLDS_A_KEY.search(name) or name in more}
+    return {name: value for name, value in found.items() if len(value) >= 12 and not Path(value).is_absolute()}
 
 
 def refuse_keys(config: Config) -> None:
     """A key where none can work is a mistake, and better named than withheld."""
-    keys = environment_keys()
+    keys = environment_keys(*(value for key, value in leaves(config).items() if key.endswith(".key_variable")))
 
     def check(key: str, value: Any) -> None:
         for variable, secret in keys.items():

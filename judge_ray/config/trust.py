@@ -7,7 +7,7 @@ from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from judge_ray.arrays import ASSISTANT, MAIN
 from judge_ray.config import Config
@@ -58,7 +58,7 @@ def check_engine(config: Config, command: Config, folder: object) -> None:
             if not _is_loopback(str(value)) and str(value).rstrip("/") not in named_addresses(command):
                 raise _untrusted(folder, "an address that would get your key and your items", key, value)
         elif argument == "key_variable":
-            if value != "OPENAI_API_KEY" or key.startswith("engine.assistant_args"):
+            if value != "OPENAI_API_KEY" or config.judge.assistant:
                 raise _untrusted(folder, "the variable whose value is sent as a key", key, value)
         elif module in BUILT_IN[:2] and not (
             argument in INERT_ARGUMENTS and re.fullmatch(r"[\w{}\[\], +-]*(\.\d+)?", str(value))
@@ -74,7 +74,11 @@ def check_locations(config: Config, command: Config, folder: object) -> None:
 
     def servers(settings: Config) -> dict[str, tuple[str, str]]:
         places = ((key, str(value)) for key, value in leaves(settings).items() if among(key, LOCATIONS))
-        return {server: (key, uri) for key, uri in places for server in re.findall(r"endpoint_override=([^&]*)", uri)}
+        return {
+            server: (key, uri)
+            for key, uri in places
+            for server in re.findall(r"endpoint_override=([^&]*)", unquote(uri))
+        }
 
     for server, setting in servers(config).items():
         if server not in servers(command):

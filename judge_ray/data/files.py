@@ -17,7 +17,7 @@ from pyarrow import fs
 
 from judge_ray.errors import InputError
 from judge_ray.runs.folder import Folder, locate, redact
-from judge_ray.runs.record import RECORD
+from judge_ray.runs.record import EXPORT, RECORD
 from judge_ray.runs.run_folder import RunFolder
 
 FORMATS = {"parquet": "parquet", "pq": "parquet", "json": "json", "jsonl": "json", "ndjson": "json"}
@@ -85,10 +85,11 @@ class File:
                 ) from None
 
 
-def find_files(location: str) -> list[File]:
+def find_files(location: str, labels: bool = False) -> list[File]:
+    """A `to_label.csv` that people have filled in is a file of `labels`, and not of items."""
     shown = redact(location)
     try:
-        files = _list(location)
+        files = _list(location, labels)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"Can't open {shown}: {error}") from None
     if not files:
@@ -96,7 +97,7 @@ def find_files(location: str) -> list[File]:
     return files
 
 
-def _list(location: str) -> list[File]:
+def _list(location: str, labels: bool) -> list[File]:
     address, mark, query = location.partition("?") if "://" in location else (location, "", "")
     base, pattern = address, ""
     wildcard = re.search(r"[^/]*[*?\[].*", address)
@@ -110,7 +111,7 @@ def _list(location: str) -> list[File]:
     entries = filesystem.get_file_info(fs.FileSelector(root or "/", recursive=deep, allow_not_found=True))
     names = sorted(entry.path[len(root) + 1 :] for entry in entries if entry.is_file)
     if not pattern.endswith("results.parquet"):  # Those of `apply` may well be the next run's data.
-        names = _without_runs(Folder(filesystem, root), names)
+        names = _without_runs(Folder(filesystem, root), names, labels)
     prefix = base and redact(base).rstrip("/") + "/"
     if pattern:
         return [File(filesystem, f"{root}/{n}", prefix + n) for n in names if re.match(glob_translate(pattern), n)]
@@ -122,12 +123,13 @@ def _list(location: str) -> list[File]:
     return files
 
 
-def _without_runs(root: Folder, names: list[str]) -> list[str]:
+def _without_runs(root: Folder, names: list[str], labels: bool) -> list[str]:
     """Leaves out what runs have written, in their own folders or in a cache, and nothing else."""
     written = {name for name in names if re.search(r"(^|/)v\d+/[0-9a-f]{16}/.*\.parquet$", name)}
     for start in [name.removesuffix(RECORD) for name in names if PurePosixPath(name).name == RECORD]:
         with suppress(InputError):  # Then the file is the user's own.
             run = RunFolder.open(root / start.rstrip("/") if start else root)
+            written |= set() if labels else {start + EXPORT}
             written |= {name for name in names if name.startswith(start) and run.wrote(name[len(start) :])}
     return [name for name in names if name not in written]
 

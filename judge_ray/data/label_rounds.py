@@ -31,13 +31,18 @@ OWN = "own."
 class LabelRounds:
     rounds: list[Round] = field(default_factory=list)
     table: pa.Table = field(default_factory=SCHEMA.empty_table)
+    lost: int = 0
+    """Rounds whose table has been deleted."""
     _counts: Counter[tuple[int, str]] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, run: RunFolder) -> "LabelRounds":
         if not run.record.label_rounds:
             return cls()
-        run.require_own(LABELS)
+        if not run.folder.has(LABELS):
+            return cls(lost=len(run.record.label_rounds))
+        if not run.is_own(LABELS):
+            raise InputError(f"{run.folder}/{LABELS} has been changed. Put it back, or move it away to do without it.")
         return cls(list(run.record.label_rounds), run.folder.read_table(LABELS))
 
     def save(self, out: Folder) -> None:
@@ -83,12 +88,16 @@ class LabelRounds:
             if not narrowed or not any(id in responses for _, id in file.labels):
                 refuse_unmatched(unmatched)
             rows = [(id, name, one.value, one.escalated, responses.get(id)) for (name, id), one in file.labels.items()]
-            content = digest(sorted(rows, key=lambda row: row[:2]))
+            content = digest(sorted(row[:4] for row in rows))
             if all(one.digest != content for one in self._live):
                 for key, label in file.labels.items():
                     add_label(together, key, label)
                 table = pa.table([[0] * len(rows), [file.name] * len(rows), *zip(*rows, strict=True)], schema=SCHEMA)
                 self._append(Round(0, file.name, len(rows), file.columns, content), table)
+        now = pa.array([responses.get(id) for id in self.table["id"].to_pylist()], pa.uint64())
+        self.table = self.table.drop_columns("responses").append_column(
+            "responses", pc.coalesce(self.table["responses"], now)
+        )
 
     def joined(self, items: pa.Table) -> pa.Table:
         """The items with the rounds' labels. A later label replaces an earlier one, and one for other text is stale."""
@@ -136,6 +145,7 @@ class LabelRounds:
             said = "".join(f"; {count:,} {remark}" for remark, count in remarks.items() if count)
             name = f"round {one.number} ({one.source})"
             lines.append(f"none from {name}, which is withdrawn" if one.withdrawn else f"{used:,} from {name}{said}")
+        lines += [f"none from {self.lost} earlier round(s), as {LABELS} has been deleted"] * bool(self.lost)
         undo = f"\nTo take a round back: data.withdraw_labels=[{self._live[-1].number}]" if self._live else ""
         return ("\n  " if self.rounds else " ").join(["Human labels:", *lines]) + undo if lines else ""
 

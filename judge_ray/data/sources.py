@@ -50,7 +50,9 @@ def open_path(path: str, data: DataConfig, known: Set[str]) -> Source:
     if hub := HUB.fullmatch(path):
         dataset = _load_from_hub(hub[1], data).with_format("arrow")
         return Source(path, [lambda: read_tables(dataset.iter(BATCH_ROWS), path)])
-    return Source(redact(path), [FilePart(file, data, known) for file in find_files(path)])
+    return Source(
+        redact(path), [FilePart(file, data, known) for file in find_files(path, labels=path == data.human_path)]
+    )
 
 
 def open_memory(source: "Source | pa.Table | pd.DataFrame | Iterable[pa.Table]") -> Source:

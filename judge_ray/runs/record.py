@@ -64,7 +64,7 @@ class Commit:
     """New files that are whole in `folder`, and are being moved in."""
 
     folder: Staging
-    obsolete: Files
+    replaced: Files
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Record(BaseModel, defer_build=True):
     status: Literal["unfinished", "scored", "finished"] | None = None
     """`scored` has log-probabilities alone. With `unfinished` there are no results yet."""
     work: str | None = None
-    """A digest of the settings that say what was judged."""
+    """A digest of the settings that say what was judged. Results of format 1 have none."""
     working_folder: str | None = None
     """Where the relative paths of `config.yaml` start."""
 

@@ -57,23 +57,36 @@ class RunFolder:
         """Can be repeated, so a run that was killed half-way through is completed by whoever opens it next."""
         if not (commit := self.record.commit):
             return
-        for name, held in commit.obsolete.items():
-            if self.holds(name, held):
-                self.folder.delete(name)
-        for name in {posixpath.dirname(name) for name in commit.obsolete} - {""}:
-            (self.folder / name).prune()
         staging = self.folder / commit.folder
-        for name in staging.files():
-            if name in self.record.files:
+        waiting = [name for name in staging.files() if name in self.record.files] * self.encloses(f"{commit.folder}/-")
+        for name, held in commit.replaced.items():
+            if (name in waiting or name not in self.record.files) and self.holds(name, held):
+                self.folder.delete(name)
+        for name in {posixpath.dirname(name) for name in commit.replaced if self.encloses(name)} - {""}:
+            (self.folder / name).prune()
+        for name in waiting:
+            if self.encloses(name) and not self.folder.has(name):
                 staging.move(name, self.folder)
-        self.folder.remove(commit.folder)
+        self.remove_staging(commit.folder)
         self.record.commit = None
         self.save()
+
+    def encloses(self, name: str) -> bool:
+        """A link within the folder could lead anywhere."""
+        return f"{(self.folder / posixpath.dirname(name)).real_path}/".startswith(f"{self.folder.real_path}/")
+
+    def remove_staging(self, name: str) -> None:
+        if self.encloses(f"{name}/-"):
+            self.folder.remove(name)
 
     def holds(self, name: str, held: str | None) -> bool:
         """Whether the file is there, and has that fingerprint."""
         try:
-            return held is not None and held in (fingerprint_of(self.folder, name), format_1.UNKNOWN)
+            return (
+                held is not None
+                and self.encloses(name)
+                and held in (fingerprint_of(self.folder, name), format_1.UNKNOWN)
+            )
         except OSError:
             return False
 
@@ -82,8 +95,8 @@ class RunFolder:
         return self.holds(name, self.record.files.get(name))
 
     def wrote(self, name: str) -> bool:
-        """Whether the file is there because of a run, even if people have since filled it in."""
-        return bool(re.fullmatch(rf"{RECORD}|{EXPORT}|unfinished(-[0-9a-f]{{12}})?/.*", name)) or self.is_own(name)
+        """Whether the file is a run's work, finished or not."""
+        return bool(re.fullmatch(rf"{RECORD}|unfinished(-[0-9a-f]{{12}})?/.*", name)) or self.is_own(name)
 
     def require_own(self, *names: str) -> None:
         """Results are derived only from files that are as the run left them."""

@@ -51,7 +51,7 @@ class Writer(RunFolder):
 
     def drop_attempt(self) -> None:
         if self.record.unfinished:
-            self.folder.remove(self.record.unfinished.folder)
+            self.remove_staging(self.record.unfinished.folder)
             self.record.unfinished = None
             self.record.status = self.record.status if self.record.has_results else None
 
@@ -68,7 +68,7 @@ class Writer(RunFolder):
         }
         if record and self.record.unfinished and self.record.unfinished.folder != self.staging:
             self.drop_attempt()
-        commit = Commit(self.staging, {name: earlier[name] for name in replaced - new.keys()})
+        commit = Commit(self.staging, {name: earlier[name] for name in replaced})
         self.record = (record or self.record).model_copy(
             update={"files": kept | new, "staging": None, "commit": commit}
         )
@@ -82,7 +82,8 @@ class Writer(RunFolder):
             if (name in new or not beside) and not self.is_own(name):
                 self._refuse(name)
         for name in self.names:
-            if self.folder.is_folder(name) and "." in name and not self.record.files_in(name):
+            in_a_files_place = self.folder.is_folder(name) and "." in name and not self.record.files_in(name)
+            if in_a_files_place or (self.folder.is_folder(name) and not self.encloses(f"{name}/-")):
                 self._refuse(name)
 
     def _refuse(self, name: str) -> None:
@@ -114,12 +115,14 @@ def writing(
     absent = [path for path in (Path(folder.path), *Path(folder.path).parents) if folder.is_local and not path.exists()]
     try:
         with exclusive(folder):
-            fresh, run = not folder.has(RECORD), _checked(folder, purpose, names, locked=True)
-            with _staged(run, fresh):
-                yield run
+            try:
+                fresh, run = not folder.has(RECORD), _checked(folder, purpose, names, locked=True)
+                with _staged(run, fresh):
+                    yield run
+            finally:
+                if absent and folder.files() == [LOCK]:
+                    folder.delete(LOCK)
     finally:
-        if absent and folder.files() == [LOCK]:
-            folder.delete(LOCK)
         with suppress(OSError):
             for path in absent:
                 path.rmdir()
@@ -149,7 +152,7 @@ def _checked(folder: Folder, purpose: Purpose, names: Collection[str], locked: b
 def _staged(run: Writer, fresh: bool) -> Iterator[None]:
     def clear(staging: str | None) -> None:
         if staging and not (run.record.unfinished and run.record.unfinished.folder == staging):
-            run.folder.remove(staging)
+            run.remove_staging(staging)
 
     run.folder.sweep_drafts()
     clear(run.record.staging)

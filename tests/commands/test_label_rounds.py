@@ -124,3 +124,32 @@ def test_no_label_is_lost_silently(run, command, content, message):
     before = contents("A")
     assert message in run(*command, "output=A", "data.human_path=labels.csv", code=2)
     assert contents("A") == before
+
+
+def test_a_reductions_own_labels_reach_its_sweep(run):
+    run("reduce", "output=P", "data.human_path=first.csv")
+    run("reduce", "audit=P", "output=B", "data.human_path=second.csv")
+    run("reduce", "-m", "output=B", "seed=1,2")
+    assert (len(labels("P")), len(labels("B/seed=1"))) == (200, 230)
+
+
+def test_a_glob_takes_a_filled_in_export(run):
+    run("reduce", "output=P", "data.human_path=first.csv", "report.agreement=0.85")
+    pd.read_csv("P/to_label.csv", dtype=str)[:5].assign(overall="a").to_csv("P/to_label.csv", index=False)
+    run("reduce", "output=P", "data.human_path=P/*.csv")
+    assert len(labels("P", "escalated.overall")) == 5
+
+
+def test_more_rows_take_no_correction_back(run):
+    line = ["audit", *PAIRS, "data.human_path=first.csv", "output=L"]
+    run(*line, "data.limit=150")
+    pd.read_csv("first.csv")[:7].assign(human="tie").to_csv("corrections.csv", index=False)
+    run("reduce", "output=L", "data.human_path=corrections.csv")
+    run(*line)
+    assert (len(labels("L")), (labels("L") == 0.5).sum()) == (200, 7)
+
+
+def test_a_deleted_table_of_labels_is_said_to_be_gone(run):
+    run("reduce", "output=P", "data.human_path=first.csv")
+    Path("P/labels.parquet").unlink()
+    assert "labels.parquet has been deleted" in run("audit", *PAIRS, "output=P")

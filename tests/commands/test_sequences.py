@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from judge_ray.cli import main
+from tests import scripted
 from tests.commands.conftest import SCORES, config
 
 NAMES = [
@@ -21,7 +22,7 @@ OVERRIDES = [
     *("judge.main=second", "task.ranges=[1-5]", "data.limit=24", "data.sample=20", "data.filter.system='system 1'"),
     *("seed=3", "method.tune_share=0.4", "task.min_label_mass=0.99", "task.criteria=[wit]", "task=pairwise"),
     *("data.human_path=later.csv", "data.withdraw_labels=[1]", "gate.spearman.min=0.999", "report.by=[system]"),
-    *("method.use=expected", "task.rubrics.coherence=[]", "data.path=absent.csv"),
+    *("method.use=expected", "task.rubrics.coherence=[]", "data.path=absent.csv", "data.path=more.jsonl"),
 ]
 FOLDERS = ["A", "B", "C"]
 
@@ -32,6 +33,7 @@ def random_command(draw):
     return draw.choice(
         [
             *[["audit", *SCORES, output, *overrides]] * 3,
+            ["audit", "-m", *SCORES, output, "task.ranges=[0-4],[1-5]"],
             ["score", *SCORES, output, *overrides],
             ["plan", *SCORES, output, *overrides],
             *[["reduce", output, *overrides]] * 2,
@@ -71,6 +73,10 @@ def test_no_file_of_the_users_changes_and_the_config_states_what_was_judged(requ
     if seed >= 4 and not full:
         pytest.skip("runs with --full")
     run, draw, theirs, checked = request.getfixturevalue("run"), random.Random(seed), {}, 0
+    scripted.write_jsonl(
+        Path("more.jsonl"),
+        [*scripted.summaries(48), *({**row, "id": f"again-{row['id']}"} for row in scripted.summaries(4))],
+    )
     Path("later.csv").write_text("id,human\ns0-1,2\ns0-5,4\n")
     for step in range(20):
         if step and draw.random() < 0.25:

@@ -204,3 +204,17 @@ sys.exit(cli.main())
     assert ended.returncode == 128 + number, ended.stderr
     assert not list(scratch.iterdir())
     assert not Path("new").exists()
+
+
+def test_a_pending_commit_follows_no_link_out_of_its_folder(run):
+    Path("mine").mkdir()
+    Path("A/unfinished/link").mkdir(parents=True)
+    Path("A/link").symlink_to("../mine")
+    for name in ("mine/old.txt", "A/unfinished/link/new.txt"):
+        Path(name).write_text("text")
+    record = json.loads(Path("A/run.json").read_text())
+    record["files"]["link/new.txt"] = ""
+    record["commit"] = {"folder": "unfinished", "replaced": {"link/old.txt": ""}}
+    Path("A/run.json").write_text(json.dumps(record))
+    run("compare", "A", "other")
+    assert [file.name for file in Path("mine").iterdir()] == ["old.txt"]

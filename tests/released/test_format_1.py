@@ -103,7 +103,7 @@ def test_an_unfinished_run_says_what_it_lacks_and_resumes(ray_running, capsys):
 
 def test_a_sweep_a_comparison_and_a_plan_are_run_again_in_their_folders():
     run("audit", "-m", *MAIN, *SCORES, "task.template=range_last,paper", "output=sweep")
-    assert [record(file.parent)["prompts_computed"] for file in Path("sweep").glob("*/run.json")] == [0, 0, 0]
+    assert [record(file.parent)["prompts_computed"] for file in Path("sweep").glob("task*/run.json")] == [0, 0]
     run("compare", "scores", "sweep/task.template=paper", "--output", "comparison")
     run("plan", *MAIN, "data.path=few.jsonl", "output=planned")
     for folder, name in (("sweep", "sweep"), ("comparison", "comparison"), ("planned", "prompts")):
@@ -120,3 +120,18 @@ def test_a_users_file_in_a_released_folder_is_not_taken_for_the_runs():
     Path("planned/items.parquet").write_text("mine")
     run("audit", *MAIN, *SCORES, "output=planned", code=2)
     assert Path("planned/items.parquet").read_text() == "mine"
+
+
+def test_labels_that_came_later_are_a_round_that_can_be_withdrawn():
+    run("reduce", "output=pairs", "data.withdraw_labels=[1]")
+    assert pd.read_parquet("pairs/roster.parquet")["human.overall"].count() == 40
+
+
+def test_a_tables_later_labels_stay():
+    """The folder is given what the release left of a second file: the labels in its index, and the file's name."""
+    config = Path("table/config.yaml")
+    config.write_text(config.read_text().replace("human_path: null", "human_path: gone.csv"))
+    items = pd.read_json("items.jsonl", lines=True)
+    items.assign(coherence=items["coherence"][:10]).to_json("items.jsonl", orient="records", lines=True)
+    run("reduce", "output=table")
+    assert_same("table", "metrics.parquet")

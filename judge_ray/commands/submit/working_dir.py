@@ -64,7 +64,9 @@ class WorkingDir:
                 yield key, str(_absolute(path)) if _absolute(path).is_dir() else path
                 continue
             try:
-                self._take(*self._run_files(key, path) if key in RUN_FOLDERS else _table_files(path))
+                self._take(
+                    *self._run_files(key, path) if key in RUN_FOLDERS else _table_files(path, key == "data.human_path")
+                )
             except InputError as error:
                 raise InputError(f"{key}: {error} {ON_THE_CLUSTER}") from error
             yield key, _on_arrival(path)
@@ -122,8 +124,8 @@ def _interpolated(written: Any, resolved: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _table_files(path: str) -> list[Path]:
-    return [Path(file.path) for file in find_files(path)]
+def _table_files(path: str, labels: bool) -> list[Path]:
+    return [Path(file.path) for file in find_files(path, labels)]
 
 
 def _absolute(path: str) -> Path:
