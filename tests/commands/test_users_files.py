@@ -189,12 +189,12 @@ def test_a_signal_while_reading_leaves_no_copy_of_the_text(run, tmp_path, number
     script = f"""
 import os, sys
 from judge_ray import cli
-from judge_ray.data import items
-table = items._Items._table
+from judge_ray.data.batch import Batch
+read = Batch.read
 def signalling(*arguments):
     os.kill(os.getpid(), {int(number)})
-    return table(*arguments)
-items._Items._table = signalling
+    return read(*arguments)
+Batch.read = signalling
 sys.exit(cli.main())
 """
     line = [sys.executable, "-c", script, "audit", *SCORES, "output=new"]
