@@ -58,8 +58,8 @@ def test_an_audit_of_pairs_and_then_the_same_in_memory(tmp_path):
     run = judge_ray.audit(path, "task=pairwise", "method.max_rows=400", *judge, output=tmp_path / "run")
     every, both = every_judgment(run)
     assert every.query("variant == 'all'")["id"].nunique() == 300
-    passes = both.query("variant != 'all'")  # `all` is over two arrangements here, and over four there.
-    np.testing.assert_allclose(passes["value_x"], passes["value_y"])
+    assert set(both["variant"]) == set(run.judgments["variant"])
+    np.testing.assert_allclose(both["value_x"], both["value_y"])
 
     run = judge_ray.command("reduce", None, "method.max_rows=2000", output=tmp_path / "run")
     assert run.judgments["id"].nunique() == 300

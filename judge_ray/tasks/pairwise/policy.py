@@ -13,7 +13,7 @@ from judge_ray.arrays import ASSISTANT, MAIN, Bools, Floats, Key, Readings
 from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
 from judge_ray.methods.close_calls import Route, too_close
-from judge_ray.methods.odds import PairCalibrator
+from judge_ray.methods.odds import PairCalibrator, judged
 from judge_ray.methods.pair_odds import Answers, PairOdds, names
 from judge_ray.prompts.variants import ALL, ARRANGEMENTS, Arrangement
 from judge_ray.runs.calibrators import SavedCalibrator, reading
@@ -106,19 +106,23 @@ class PairwisePolicy:
         return pa.table(columns)
 
     def judgments(self, readings: Readings) -> dict[tuple[str, str, str], Floats]:
+        """As in an audit, `all` pools every arrangement that the readings have, and not only the route's."""
         values = {}
         for criterion, (method, recipe) in self.recipes.items():
-            passes = self._passes(readings, criterion)
-            for variant, odds in zip(names(recipe.route.columns), passes.odds.T, strict=True):
-                values[criterion, variant, method] = expit(odds)
-            pooled = np.where(self._finished(passes, criterion), passes.pooled().odds, np.nan)
+            every, route = self._pair_odds(readings, criterion), recipe.route.columns
+            columns = sorted({*route, *judged(every.odds)})
+            for variant, column in zip(names(columns), columns, strict=True):
+                values[criterion, variant, method] = expit(every.odds[:, column])
+            pooled = np.where(self._finished(every[:, route], criterion), every.pooled().odds, np.nan)
             values[criterion, ALL, method] = expit(pooled)
         return values
 
-    def _passes(self, readings: Readings, criterion: str, n: int | None = None) -> PairOdds:
+    def _pair_odds(self, readings: Readings, criterion: str, n: int | None = None) -> PairOdds:
         recipe, pairs = self.recipes[criterion][1], max(map(len, readings.values()), default=0) if n is None else n
-        answers = Answers.read(readings, criterion, pairs, recipe.contrast)
-        return answers.pair_odds(recipe.calibrator)[:, recipe.route.columns]
+        return Answers.read(readings, criterion, pairs, recipe.contrast).pair_odds(recipe.calibrator)
+
+    def _passes(self, readings: Readings, criterion: str, n: int | None = None) -> PairOdds:
+        return self._pair_odds(readings, criterion, n)[:, self.recipes[criterion][1].route.columns]
 
     def _finished(self, passes: PairOdds, criterion: str) -> Bools:
         """A close call whose second pass failed gets no verdict."""
