@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from judge_ray.analyses.headline_metrics import Judged, headline_metrics
-from judge_ray.arrays import Floats, Ints
+from judge_ray.arrays import Bools, Floats, Ints
 from judge_ray.metrics.correlation import pooled
 from judge_ray.metrics.intervals import SHARE, Blocks, Estimate
 from judge_ray.reduce.item_index import ItemIndex
 
-LENGTHS = ("length", "length_a", "length_b")
 CHOSEN_WITHOUT_LABELS = ("aligned", "per_format", "raw", "given")
 """Any other method was recommended, and perhaps tuned, for how it did on the tuning items' labels."""
 
@@ -69,14 +69,24 @@ def _common(entrants: Sequence[Entrant]) -> tuple[Ints, list[str]]:
     )
     places = places[:, (places >= 0).all(axis=0)]
     sides = list(zip(entrants, places, strict=True))
-    lengths = np.array([[one.item_index.numbers(name)[rows] for name in LENGTHS] for one, rows in sides])
-    changed = (np.fmax.reduce(lengths) > np.fmin.reduce(lengths)).any(axis=0)
+    items = [one.item_index.items.take(rows) for one, rows in sides]
+    changed = np.any([_differ(*two) for two in combinations(items, 2)], axis=0)
     tuned = np.any(
         [one.item_index.tune[rows] & (one.method not in CHOSEN_WITHOUT_LABELS) for one, rows in sides], axis=0
     )
-    reasons = {"have the same id but another response": changed, "were used to choose a run's method": tuned}
+    reasons = {"have the same id but another text": changed, "were used to choose a run's method": tuned}
     notes = [f"Left out: {rows.sum():,} items that {reason}." for reason, rows in reasons.items() if rows.any()]
     return places[:, ~changed & ~tuned], notes
+
+
+def _differ(one: pa.Table, other: pa.Table) -> Bools:
+    """By the hashes of the text fields that both runs have. Where they share none, by the responses' lengths."""
+    shared = [name for name in one.column_names if name in other.column_names]
+    names = [name for name in shared if name.startswith("hash.")] or [n for n in shared if n.startswith("length")]
+    differ = np.zeros(len(one), dtype=bool)
+    for name in names:
+        differ |= np.asarray(pc.not_equal(one[name], other[name]).fill_null(False), dtype=bool)
+    return differ
 
 
 def _likeness(first: Judged, other: Judged, groups: Ints) -> dict[str, Estimate]:

@@ -10,6 +10,7 @@ from judge_ray.config.task import TaskConfig
 from judge_ray.errors import InputError
 from judge_ray.prompts.questions import questions, reads
 from judge_ray.prompts.tampering import FILLER
+from judge_ray.runs.run import ITEM_INDEX
 from tests.running import record
 from tests.simulate_biases import BIASED, Planted
 
@@ -137,6 +138,19 @@ def test_compare_pairs_the_common_items(command, tmp_path):
     assert "share a task" in command("compare", tmp_path / "good", tmp_path / "run", code=2)
     assert "two run folders" in command("compare", tmp_path / "good", code=2)
     assert "not a run folder" in command("compare", tmp_path / "good", tmp_path / "none", code=2)
+
+
+def test_compare_tells_equally_long_texts_apart_and_uses_lengths_where_a_run_has_no_hashes(command, tmp_path):
+    data = pd.DataFrame({"quality": range(40), "judge": range(40), "response": "yes", "instruction": "Well?"})
+    other = data.copy()
+    other.loc[:2, "response"], other.loc[3, "instruction"], other.loc[4, "response"] = "no!", "What?", "longer"
+    for name, frame in {"one": data, "two": other}.items():
+        frame.to_csv(tmp_path / f"{name}.csv", index_label="id")
+        command("reduce", f"data.path={tmp_path}/{name}.csv", "data.scores.quality=judge", f"output={tmp_path}/{name}")
+    assert "35 common items" in command("compare", tmp_path / "one", tmp_path / "two")
+    index = tmp_path / "one" / ITEM_INDEX
+    pd.read_parquet(index).filter(regex=r"^(?!hash\.)").to_parquet(index)
+    assert "39 common items" in command("compare", tmp_path / "one", tmp_path / "two")
 
 
 def test_unparsable_verdicts_count_as_wrong_in_breakdowns_and_comparisons(command, tmp_path):
