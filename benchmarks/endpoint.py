@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 import judge_ray
-from judge_ray.config import ClusterConfig
+from judge_ray.config.cluster import ClusterConfig
 from judge_ray.scoring import cluster
 from tests.endpoint.mock import Mock
 from tests.scripted import summaries

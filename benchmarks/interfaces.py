@@ -21,7 +21,7 @@ import pandas as pd
 
 import judge_ray
 from judge_ray import cli
-from judge_ray.config import ClusterConfig
+from judge_ray.config.cluster import ClusterConfig
 from judge_ray.scoring import cluster
 from tests.endpoint.mock import Mock
 from tests.scripted import judge, summaries

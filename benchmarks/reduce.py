@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.special import log_expit
 
-from judge_ray.commands.reduce import reduce_foreign
+from judge_ray.commands.reduce import reduce
 from judge_ray.commands.resolve import resolve
 from judge_ray.prompts.variants import ARRANGEMENTS
 from tests.simulate_pairwise import BIASED
-from tests.simulate_pointwise import Pair, rows, text
+from tests.simulate_pointwise import RANGES, Pair, rows, text
 
 GROUP = 16
 GROUPS_PER_FILE = 1000
@@ -40,7 +40,7 @@ def pairs(groups: int, seed: int, first: int) -> tuple[pa.Table, pa.Table]:
 
 
 def simulate(args: argparse.Namespace, folder: Path) -> None:
-    pair = Pair(criteria=tuple(f"criterion{number}" for number in range(args.criteria)))
+    pair = Pair(ranges=tuple(args.ranges), criteria=tuple(f"criterion{number}" for number in range(args.criteria)))
     total = -(-args.items // GROUP)
     for seed, first in enumerate(range(0, total, GROUPS_PER_FILE)):
         groups = min(GROUPS_PER_FILE, total - first)
@@ -62,7 +62,7 @@ def simulate(args: argparse.Namespace, folder: Path) -> None:
 def measure(folder: Path) -> str:
     wall, cpu = time.perf_counter(), time.process_time()
     paths = {"logprobs": "logprobs", "data.path": "items", "output": "run"}
-    reduce_foreign(resolve("reduce", [f"{key}={folder / name}" for key, name in paths.items()]), None)
+    reduce(resolve("reduce", [f"{key}={folder / name}" for key, name in paths.items()]))
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     report = (folder / "run" / "report.html").stat().st_size
@@ -73,7 +73,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", choices=["pointwise", "pairwise"], default="pointwise")
     parser.add_argument("--items", type=int, default=1600)
-    parser.add_argument("--criteria", type=int, default=1, help="for pointwise; each has four ranges and two roles")
+    parser.add_argument("--criteria", type=int, default=1, help="for pointwise; each has two roles")
+    parser.add_argument("--ranges", nargs="+", default=RANGES, help="for pointwise")
     parser.add_argument("--labelled", type=float, default=1.0, help="the share of items with a human label")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

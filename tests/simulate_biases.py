@@ -11,21 +11,20 @@ from scipy.stats import binom
 
 from judge_ray.analyses.response_biases import response_biases
 from judge_ray.config import Config
-from judge_ray.methods.odds import TOWARD_A
 from judge_ray.methods.pair_odds import Answers
+from judge_ray.methods.pointwise import with_overall
 from judge_ray.methods.scores import expected
-from judge_ray.metrics.pair_consistency import TOWARD_FIRST
-from judge_ray.prompts.variants import ARRANGEMENTS, Range
+from judge_ray.prompts.variants import ARRANGEMENTS, TOWARD_A, TOWARD_FIRST, Range
 from judge_ray.reduce.criterion_data import CriterionData
-from judge_ray.reduce.extras import pairwise_extras, pointwise_extras
 from judge_ray.reduce.item_index import ItemIndex
 from judge_ray.reduce.outcome import Outcome
-from judge_ray.reduce.stage import reduce_table
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.provenance import Provenance
+from judge_ray.tasks import task_for
 from judge_ray.tasks.pairwise import metrics as pairwise_metrics
 from judge_ray.tasks.pointwise import metrics as pointwise_metrics
-from judge_ray.tasks.pointwise.reduce import by_variant_and_method, with_overall
+from judge_ray.tasks.pointwise.metrics import by_variant_and_method
+from tests.reducing import reduce_table
 from tests.simulate_pointwise import rows, text
 
 SYSTEMS = ["llama-small", "mistral", "qwen", "tulu"]
@@ -54,6 +53,10 @@ class Planted:
     @property
     def criterion(self):
         return "overall" if self.pairwise else "coherence"
+
+    @property
+    def analyst(self):
+        return task_for("pairwise" if self.pairwise else "pointwise").analyst
 
     @property
     def sizes(self):
@@ -155,8 +158,8 @@ class Planted:
         )
         method, scales, values, metrics = (_pairs if self.pairwise else _ranges)(data)
         details = {"own_systems": SYSTEMS[:1]}
-        outcome = Outcome(self.criterion, item_index, values, metrics, [], method, {}, "", details, method, scales)
-        outcome.metrics.update(response_biases(outcome, SYSTEMS[:1]))
+        outcome = Outcome(self.criterion, item_index, values, metrics, [], method, {}, method, details, scales)
+        outcome.metrics.update(response_biases(self.analyst, outcome, SYSTEMS[:1]))
         return outcome
 
 
@@ -165,18 +168,28 @@ def _ranges(data):
     scores = {name: expected(data.logprobs(name), scales[name]) for name in RANGES}
     scores = {"expected": with_overall("expected", scores, scales)}
     metrics = pointwise_metrics.measure(scores, scales, data.item_index, data.human)
-    return "expected", scales, by_variant_and_method(scores), metrics | pointwise_extras(data, scales, "expected")
+    return (
+        "expected",
+        scales,
+        by_variant_and_method(scores),
+        metrics | pointwise_metrics.measure_extra_ranges(data, scales, "expected"),
+    )
 
 
 def _pairs(data):
     pair_odds = Answers.read(data.readings, data.criterion, len(data.item_index)).pair_odds()
     panel, pooled = (
-        pairwise_metrics.Panel.of(data.item_index, data.human * np.nan, data.item_index.tune),
+        pairwise_metrics.SplitPairs.of(data.item_index, data.human * np.nan, data.item_index.tune),
         pair_odds.pooled(),
     )
     metrics = pairwise_metrics.cells(pairwise_metrics.measure(pair_odds, pooled, [0, 1, 2, 3], panel), "raw", "all")
     values = {(one.name, "raw"): expit(odds) for one, odds in zip(ARRANGEMENTS, pair_odds.odds.T, strict=True)}
-    return "raw", {}, values | {("all", "raw"): expit(pooled.odds)}, metrics | pairwise_extras(data, "raw")
+    return (
+        "raw",
+        {},
+        values | {("all", "raw"): expit(pooled.odds)},
+        metrics | pairwise_metrics.measure_extra_pairs(data, "raw"),
+    )
 
 
 BIASED = {

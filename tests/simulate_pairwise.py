@@ -11,13 +11,12 @@ from scipy.stats import norm
 from judge_ray.config import Config
 from judge_ray.config.method import MethodConfig
 from judge_ray.config.pairwise import PairwiseSettings
-from judge_ray.methods.odds import TOWARD_A
 from judge_ray.metrics.intervals import Blocks
 from judge_ray.metrics.pair_consistency import fleiss_kappa
-from judge_ray.prompts.variants import ARRANGEMENTS
-from judge_ray.reduce.stage import reduce_table
+from judge_ray.prompts.variants import ARRANGEMENTS, TOWARD_A
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.provenance import Provenance
+from tests.reducing import reduce_table
 
 A_SHOWN_FIRST = np.array([1.0, -1.0, 1.0, -1.0])
 """By arrangement, whether the label A is shown first."""

@@ -10,9 +10,9 @@ from scipy.special import log_softmax
 from judge_ray.config import Config
 from judge_ray.config.method import MethodConfig
 from judge_ray.prompts.variants import Range
-from judge_ray.reduce.stage import reduce_table
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.provenance import Provenance
+from tests.reducing import reduce_table
 
 RANGES = ("0-4", "1-5", "2-6", "3-7")
 LABEL_MASS = 0.9

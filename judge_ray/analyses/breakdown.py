@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from judge_ray.analyses.headline_metrics import headline_metrics
+from judge_ray.analyses.analyst import Analyst
 from judge_ray.errors import InputError
 from judge_ray.metrics.intervals import Estimate
 from judge_ray.reduce.outcome import FIGURES, Outcome, figures
@@ -27,9 +27,9 @@ class Slice(NamedTuple):
     metrics: dict[str, Estimate]
 
 
-def breakdown(outcome: Outcome, columns: Sequence[str]) -> list[Slice]:
+def breakdown(analyst: Analyst, outcome: Outcome, columns: Sequence[str]) -> list[Slice]:
     """By the method that `apply` uses, on the split that the audit's other figures are on."""
-    return [part for column in dict.fromkeys(columns) for part in _slices(outcome, column)]
+    return [part for column in dict.fromkeys(columns) for part in _slices(analyst, outcome, column)]
 
 
 def breakdown_table(outcome: Outcome, slices: Sequence[Slice]) -> pa.Table:
@@ -42,7 +42,7 @@ def breakdown_table(outcome: Outcome, slices: Sequence[Slice]) -> pa.Table:
     return pa.Table.from_pylist(rows, BREAKDOWN)
 
 
-def _slices(outcome: Outcome, column: str) -> Iterator[Slice]:
+def _slices(analyst: Analyst, outcome: Outcome, column: str) -> Iterator[Slice]:
     item_index = outcome.item_index
     if f"column.{column}" not in item_index.items.column_names:
         raise InputError(f"report.by names {column!r}, which this run didn't keep. Name its file too: data.path=FILE.")
@@ -51,10 +51,9 @@ def _slices(outcome: Outcome, column: str) -> Iterator[Slice]:
     counts = np.bincount(codes[among], minlength=len(levels))
     common = [code for code in np.argsort(-counts, kind="stable")[:MAX_VALUES] if counts[code]]
     named = sorted((levels[code].as_py() or EMPTY, [code]) for code in common)
-    judged, human = outcome.judged(outcome.applied), item_index.human(outcome.criterion)
+    judged, human = outcome.judgments(outcome.applied), outcome.human
     for level, chosen in [*named, (OTHERS, common)]:
         rows = np.flatnonzero(among & np.isin(codes, chosen, invert=chosen is common))
         if len(rows):
-            yield Slice(
-                column, level, len(rows), headline_metrics(judged.take(rows), human[rows], item_index.groups[rows])
-            )
+            metrics = analyst.headline_metrics(judged.take(rows), human[rows], item_index.groups[rows])
+            yield Slice(column, level, len(rows), metrics)

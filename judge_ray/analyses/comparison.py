@@ -1,6 +1,6 @@
 """Several audits' judgments of one criterion, on the items that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
@@ -9,66 +9,66 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from judge_ray.analyses.headline_metrics import Judged, headline_metrics
-from judge_ray.arrays import Bools, Floats, Ints
-from judge_ray.metrics.correlation import pooled
-from judge_ray.metrics.intervals import SHARE, Blocks, Estimate
+from judge_ray.analyses.analyst import Analyst
+from judge_ray.analyses.biases import FALSE_ALARMS
+from judge_ray.analyses.finding import FIGURE, MIN_LABELLED, NOTE, UNKNOWN, Finding, enough
+from judge_ray.arrays import Bools, Ints
+from judge_ray.metrics.intervals import Blocks, Estimate
 from judge_ray.reduce.item_index import ItemIndex
+from judge_ray.reduce.outcome import Judgments
 
 CHOSEN_WITHOUT_LABELS = ("aligned", "per_format", "raw", "given")
 """Any other method was recommended, and perhaps tuned, for how it did on the tuning items' labels."""
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ComparedRun:
     name: str
     method: str
     item_index: ItemIndex
-    judged: Judged
+    judgments: Judgments
 
 
 @dataclass(frozen=True)
 class Comparison:
     criterion: str
-    entrants: Sequence[Entrant]
+    runs: Sequence[ComparedRun]
     items: int
     metrics: list[dict[str, Estimate]]
-    """For each entrant."""
+    """For each run."""
     notes: list[str]
 
     @property
     def differences(self) -> list[dict[str, Estimate]]:
-        """Each entrant's figures minus the first's, paired."""
+        """Each run's figures minus the first's, paired."""
         first, *others = self.metrics
         return [{}, *({name: one[name] - first[name] for name in one if name in first} for one in others)]
 
 
-def compare(criterion: str, entrants: Sequence[Entrant]) -> Comparison:
+def compare(analyst: Analyst, criterion: str, runs: Sequence[ComparedRun]) -> Comparison:
     """All are measured on the same items, with the same labels and the first's groups."""
-    places, notes = _common(entrants)
-    labels = np.array([one.item_index.human(criterion)[rows] for one, rows in zip(entrants, places, strict=True)])
+    places, notes = _common(runs)
+    labels = np.array([one.item_index.human(criterion)[rows] for one, rows in zip(runs, places, strict=True)])
     human = reduce(lambda known, more: np.where(np.isnan(known), more, known), labels)
     if differ := int((np.abs(labels - human) > 1e-9).any(axis=0).sum()):
         notes.append(f"The runs' human labels differ on {differ:,} items. The first run's are used.")
-    judged = [one.judged.take(rows) for one, rows in zip(entrants, places, strict=True)]
-    groups = entrants[0].item_index.groups[places[0]]
-    metrics = [headline_metrics(one, human, groups) for one in judged] if len(groups) else []
+    judged = [one.judgments.take(rows) for one, rows in zip(runs, places, strict=True)]
+    groups = runs[0].item_index.groups[places[0]]
+    metrics = [analyst.headline_metrics(one, human, groups) for one in judged] if len(groups) else []
     for index, found in enumerate(metrics):
         if not all(one.by_variant for one in judged):  # Scores with no range are each in their own units.
             found.pop("mean_score", None)
         if index:
-            found |= _likeness(judged[0], judged[index], groups)
-    return Comparison(criterion, entrants, len(groups), metrics, notes)
+            found |= analyst.likeness(judged[0].overall, judged[index].overall, Blocks.of(groups))
+    return Comparison(criterion, runs, len(groups), metrics, notes)
 
 
-def _common(entrants: Sequence[Entrant]) -> tuple[Ints, list[str]]:
-    """Where each entrant keeps each shared item, as [entrants, items]."""
-    ids = entrants[0].item_index.ids.cast(pa.string())
-    places = np.array(
-        [pc.index_in(ids, one.item_index.ids.cast(pa.string())).fill_null(-1) for one in entrants], np.int64
-    )
+def _common(runs: Sequence[ComparedRun]) -> tuple[Ints, list[str]]:
+    """Where each run keeps each shared item, as [runs, items]."""
+    ids = runs[0].item_index.ids.cast(pa.string())
+    places = np.array([pc.index_in(ids, one.item_index.ids.cast(pa.string())).fill_null(-1) for one in runs], np.int64)
     places = places[:, (places >= 0).all(axis=0)]
-    sides = list(zip(entrants, places, strict=True))
+    sides = list(zip(runs, places, strict=True))
     items = [one.item_index.items.take(rows) for one, rows in sides]
     changed = np.any([_differ(*two) for two in combinations(items, 2)], axis=0)
     tuned = np.any(
@@ -89,9 +89,26 @@ def _differ(one: pa.Table, other: pa.Table) -> Bools:
     return differ
 
 
-def _likeness(first: Judged, other: Judged, groups: Ints) -> dict[str, Estimate]:
-    blocks = Blocks.of(groups)
-    if not first.pairwise:
-        return {"spearman_with_first": pooled(first.overall, other.overall, blocks)["spearman"]}
-    apart: Floats = np.sign(first.overall - 0.5) - np.sign(other.overall - 0.5)
-    return {"same_as_first": blocks.mean(np.where(np.isnan(apart), np.nan, apart == 0), SHARE)}
+def comparison_findings(analyst: Analyst, comparisons: Sequence[Comparison]) -> dict[str, list[Finding]]:
+    """By criterion, each run against the first. All share one chance of a false alarm (Bonferroni)."""
+    level = 1 - FALSE_ALARMS / sum(len(comparison.runs) - 1 for comparison in comparisons)
+    return {
+        comparison.criterion: list(_against_first(comparison, analyst.agreement.metrics[-1], level))
+        for comparison in comparisons
+    }
+
+
+def _against_first(comparison: Comparison, metric: str, level: float) -> Iterator[Finding]:
+    first = comparison.runs[0].name
+    for run, differences in list(zip(comparison.runs, comparison.differences, strict=True))[1:]:
+        if not (gain := differences.get(metric)):
+            yield Finding(metric, UNKNOWN, "Which is more accurate is unknown", "These items have no human labels.")
+            return
+        text = f"The paired difference in {metric} is {FIGURE.amount(gain)}, on {gain.n:,} labelled items."
+        if gain.n < MIN_LABELLED or not enough(gain):
+            yield Finding(metric, UNKNOWN, f"The data are too few to tell {run.name} from {first}", text)
+        elif side := gain.side(level):
+            how = "better" if side > 0 else "less well"
+            yield Finding(metric, NOTE, f"{run.name} agrees with people {how} than {first}", text)
+        else:
+            yield Finding(metric, UNKNOWN, f"{run.name} can't be told from {first}", text)

@@ -22,23 +22,64 @@ class Finding:
 
 
 class Unit(NamedTuple):
+    """Writes every estimate that a person reads: in a sentence, in a table of the page, or in the terminal."""
+
     name: str = ""
     factor: float = 1.0
     digits: int = 2
 
-    def amount(self, estimate: Estimate | None, sign: int = 1) -> str:
-        """Such as `12.0% (10.1 to 13.9)`. A `sign` of −1 states it in the opposite direction."""
+    def amount(self, estimate: Estimate | None) -> str:
+        """Such as `12.0% (10.1 to 13.9)`."""
         if estimate is None or not np.isfinite(estimate.value):
             return "an undefined amount"
-        low, high = sorted(sign * end for end in estimate.interval())
-        interval = "no interval" if np.isnan(low) else f"{self.number(low)} to {self.number(high)}"
-        return f"{self.number(sign * estimate.value)}{self.name} ({interval})"
+        return f"{self.value(estimate)}{self.name} ({self.interval(estimate) or 'no interval'})"
 
-    def number(self, value: float) -> str:
+    def value(self, estimate: Estimate) -> str:
+        return self._number(estimate.value) if np.isfinite(estimate.value) else "undefined"
+
+    def interval(self, estimate: Estimate, between: str = " to ") -> str:
+        """Empty where there is none."""
+        ends = estimate.interval()
+        return "" if np.isnan(ends[0]) else between.join(map(self._number, ends))
+
+    def _number(self, value: float) -> str:
         return f"{value * self.factor:z.{self.digits}f}".replace("-", "−")
 
 
-PLAIN, PERCENT = Unit(), Unit("%", 100, 1)
+PLAIN, PERCENT, FIGURE = Unit(), Unit("%", 100, 1), Unit(digits=3)
+MIN_LABELLED = 20
+"""With fewer labelled items, nothing is said of agreement, and nothing is controlled for."""
+
+
+class Gauge(NamedTuple):
+    unit: Unit
+    slight: float
+    """A bias below this is not worth a claim, however many items show it."""
+    large: float
+    """An interval that reaches beyond this can't clear the judge."""
+
+
+OF_SCALE = Gauge(Unit("% of the scale", 100, 1), 0.005, 0.05)
+LOG_ODDS = Gauge(Unit(" in log-odds"), 0.02, 0.4)
+POINTS = Gauge(Unit(" percentage points", 100, 1), 0.005, 0.1)
+SPEARMAN = Gauge(PLAIN, 0.02, 0.15)
+
+
+@dataclass(frozen=True)
+class BiasTest:
+    metric: str
+    subject: str
+    estimate: Estimate
+    gauge: Gauge
+    claims: tuple[str, str]
+    """The headline if the estimate is above 0, and if it is below. An empty one is no fault."""
+    lead: str
+    """The sentence up to the amount."""
+    more: str = ""
+    """Said only if the bias is claimed."""
+    strict: Estimate | None = None
+    """Must lie on the same side of 0."""
+    always: str = ""
 
 
 def enough(estimate: Estimate | None) -> bool:

@@ -7,35 +7,35 @@ from pathlib import PurePosixPath
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import logit
 
+from judge_ray.analyses.analyst import Analyst, feature, log_length
+from judge_ray.analyses.finding import MIN_LABELLED
 from judge_ray.arrays import Floats
 from judge_ray.errors import InputError
 from judge_ray.metrics.intervals import Blocks, Estimate
 from judge_ray.metrics.slopes import slopes
-from judge_ray.prompts.variants import ALL, Arrangement
+from judge_ray.prompts.variants import ALL
 from judge_ray.reduce.item_index import EVERY, ItemIndex
 from judge_ray.reduce.outcome import Cell, Outcome
 
-MIN_LABELLED = 20
-"""With fewer labelled items, nothing is controlled for."""
-MAX_ODDS = 30.0
-"""Beyond these log-odds a probability rounds to 1."""
 MAKERS = {"meta", "models", "anthropic", "openai", "google", "nvidia"}
 """Words that may come before a family's name."""
 
 
-def response_biases(outcome: Outcome, own: list[str]) -> dict[Cell, Estimate]:
+def response_biases(analyst: Analyst, outcome: Outcome, own: list[str]) -> dict[Cell, Estimate]:
     """Of the uncorrected judge, on all items. `_slope` has no control for quality, and so is no evidence of bias."""
-    item_index, judged = outcome.item_index, _judged(outcome)
-    features = {"length": item_index.log_length(), "self": _ownership(item_index, own)}
-    known = ~np.isnan(judged)
-    features = {name: values for name, values in features.items() if _varies(values[known], outcome.pairwise)}
+    item_index, (judged, human, has_intercept) = outcome.item_index, analyst.regression(outcome)
+    known, features = ~np.isnan(judged), {}
+    for name, values in {
+        "length": log_length(analyst, item_index),
+        "self": _ownership(analyst, item_index, own),
+    }.items():
+        if (usable := known & ~np.isnan(values)).any() and analyst.varies(values[usable]):
+            features[name] = values
     if not features:
         return {}
-    columns = np.column_stack([*features.values(), *([np.ones(len(item_index))] if _has_intercept(outcome) else [])])
+    columns = np.column_stack([*features.values(), *([np.ones(len(item_index))] if has_intercept else [])])
     known &= ~np.isnan(columns).any(axis=1)
-    human = item_index.human(outcome.criterion) - (0.5 if outcome.pairwise else 0)
     found: dict[str, Estimate] = {}
     for control, rows in ((None, known), (human, known & ~np.isnan(human))):
         if rows.sum() < (2 if control is None else MIN_LABELLED):
@@ -50,9 +50,8 @@ def response_biases(outcome: Outcome, own: list[str]) -> dict[Cell, Estimate]:
     return {Cell(ALL, outcome.baseline, EVERY, name): estimate for name, estimate in found.items()}
 
 
-def own_systems(item_index: ItemIndex, stated: list[str] | None, judge: str | None) -> list[str]:
+def own_systems(systems: list[str], stated: list[str] | None, judge: str | None) -> list[str]:
     """Those that the user names, or else those that have the judge's family as a word: `llama` for Meta-Llama-3-8B."""
-    systems = item_index.systems()[0]
     if stated is not None:
         if unknown := [name for name in stated if name not in systems]:
             raise InputError(
@@ -68,33 +67,8 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[a-z]+", name.lower())
 
 
-def _judged(outcome: Outcome) -> Floats:
-    """Scores; or for pairs the log-odds that `a` wins, or the share of verdicts for it above a half."""
-    values = outcome.values[ALL, outcome.baseline]
-    if not outcome.pairwise:
-        return values
-    return np.clip(logit(values), -MAX_ODDS, MAX_ODDS) if outcome.has_probabilities else values - 0.5
-
-
-def _ownership(item_index: ItemIndex, own: list[str]) -> Floats:
-    def side(suffix: str) -> Floats:
-        if not own or f"system{suffix}" not in item_index.items.column_names:
-            return np.full(len(item_index), np.nan)
-        return np.asarray(pc.is_in(item_index.items[f"system{suffix}"], pa.array(own)), dtype=np.float64)
-
-    return side("_a") - side("_b") if "system_a" in item_index.items.column_names else side("")
-
-
-def _varies(values: Floats, pairwise: bool) -> bool:
-    values = values[~np.isnan(values)]
-    return bool(len(values) and (values.any() if pairwise else np.ptp(values)))
-
-
-def _has_intercept(outcome: Outcome) -> bool:
-    """A pair's features change sign with the names `a` and `b`, and so does its judgment if the orders balance."""
-    if not outcome.pairwise:
-        return True
-    shown = list(map(Arrangement.parse, outcome.variants))
-    return any(
-        2 * sum(sides) != len(shown) for sides in zip(*((one.a_first, one.a_is_A) for one in shown), strict=True)
-    )
+def _ownership(analyst: Analyst, item_index: ItemIndex, own: list[str]) -> Floats:
+    if not own:
+        return np.full(len(item_index), np.nan)
+    owned = (pc.is_in(item_index.items[name], pa.array(own)) for name in analyst.shape.systems)
+    return feature(analyst, (np.asarray(side, dtype=np.float64) for side in owned))

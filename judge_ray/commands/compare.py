@@ -8,15 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from judge_ray.analyses.comparison import Comparison, Entrant, compare
-from judge_ray.analyses.comparison_findings import comparison_findings
-from judge_ray.analyses.headline_metrics import Judged
-from judge_ray.config.task import PAIRWISE
+from judge_ray.analyses.analyst import Analyst
+from judge_ray.analyses.comparison import ComparedRun, Comparison, compare, comparison_findings
+from judge_ray.analyses.finding import Finding
 from judge_ray.errors import InputError, show
-from judge_ray.methods.scores import unit_scores
-from judge_ray.prompts.variants import ALL, WORDS, Range
-from judge_ray.reduce.item_index import TUNE, ItemIndex
-from judge_ray.reduce.outcome import FIGURES, figures
+from judge_ray.methods.pointwise import unit_scores
+from judge_ray.methods.policy import TUNE
+from judge_ray.prompts.variants import ALL
+from judge_ray.reduce.item_index import ItemIndex
+from judge_ray.reduce.outcome import FIGURES, Judgments, figures
 from judge_ray.reduce.split import number_groups
 from judge_ray.report import terminal
 from judge_ray.report.page import render
@@ -25,6 +25,7 @@ from judge_ray.runs.record import ITEM_INDEX
 from judge_ray.runs.run import Run
 from judge_ray.runs.run_folder import stored_config
 from judge_ray.runs.writer import writing
+from judge_ray.tasks import task_for
 
 COMPARISON = pa.schema({**dict.fromkeys(("criterion", "run", "method", "minus", "metric"), pa.string()), **FIGURES})
 
@@ -35,8 +36,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--output", metavar="DIR", help="where to write comparison.parquet and comparison.html")
     arguments = parser.parse_intermixed_args(argv)
     runs = {name: _finished(name) for name in arguments.runs}
-    comparisons = compare_runs(runs)
-    found, cost = comparison_findings(comparisons), _cost(runs)
+    (comparisons, found), cost = compare_runs(runs), _cost(runs)
     criteria = {comparison.criterion: _sections(comparison) for comparison in comparisons}
     for criterion, sections in criteria.items():
         sentences = [terminal.paragraph(f"{one.headline}.", one.text) for one in found[criterion]]
@@ -51,8 +51,8 @@ def main(argv: Sequence[str]) -> int:
     return 0
 
 
-def compare_runs(runs: dict[str, Run]) -> list[Comparison]:
-    """One comparison for each criterion that all the runs have."""
+def compare_runs(runs: dict[str, Run]) -> tuple[list[Comparison], dict[str, list[Finding]]]:
+    """One comparison for each criterion that all the runs have, and its findings."""
     if len(runs) < 2:
         raise InputError("`compare` needs two run folders or more: judge-ray compare DIR DIR...")
     tasks = {name: stored_config(run.folder).task.kind for name, run in runs.items()}
@@ -61,12 +61,15 @@ def compare_runs(runs: dict[str, Run]) -> list[Comparison]:
     if len(set(tasks.values())) > 1 or not shared:
         held = "; ".join(f"{name} is {tasks[name]}, for {', '.join(criteria[name])}" for name in runs)
         raise InputError(f"The runs must share a task and a criterion. {held}.")
-    comparisons = [compare(one, [_entrant(name, run, one) for name, run in runs.items()]) for one in shared]
+    analyst = task_for(tasks.popitem()[1]).analyst
+    comparisons = [
+        compare(analyst, one, [_compared(analyst, name, run, one) for name, run in runs.items()]) for one in shared
+    ]
     for comparison in comparisons:
         if not comparison.items:
             advice = " ".join(comparison.notes) or "Audit the same file, with the same ids, sample and seed."
             raise InputError(f"The runs have no item in common for {comparison.criterion}. {advice}")
-    return comparisons
+    return comparisons, comparison_findings(analyst, comparisons)
 
 
 def _finished(location: str) -> Run:
@@ -76,7 +79,7 @@ def _finished(location: str) -> Run:
     return run
 
 
-def _entrant(name: str, run: Run, criterion: str) -> Entrant:
+def _compared(analyst: Analyst, name: str, run: Run, criterion: str) -> ComparedRun:
     """A run's judgments by the method that `apply` would use."""
     details, task = run.record["details"]["criteria"][criterion], stored_config(run.folder).task
     method = details.get("apply", {}).get("method", details["recommended_method"])
@@ -88,7 +91,7 @@ def _entrant(name: str, run: Run, criterion: str) -> Entrant:
     )
     items = run.folder.read_table(ITEM_INDEX).sort_by("id")
     bare = not (run.folder / "calibrators").names()
-    if not (bare and task.kind == PAIRWISE):  # An unparsable verdict has no row, and still counts as wrong.
+    if not (bare and analyst.counts_unparsable):  # An unparsable verdict has no row, and still counts as wrong.
         items = items.filter(pc.is_in(items["id"].cast(pa.string()), pc.unique(judgments["id"])))
     rows = pc.index_in(judgments["id"], items["id"].combine_chunks().cast(pa.string())).to_numpy()
     variants = pc.dictionary_encode(judgments["variant"].combine_chunks())
@@ -97,15 +100,13 @@ def _entrant(name: str, run: Run, criterion: str) -> Entrant:
     tune[rows] = pc.equal(judgments["split"], TUNE).to_numpy()
     parts = dict(zip(variants.dictionary.to_pylist(), grid, strict=True))
     overall = parts.pop(ALL, np.full(len(items), np.nan))
-    if task.kind != PAIRWISE:
-        scales = {v: np.array(list(task.words.values()) if v == WORDS else Range.parse(v), float) for v in parts}
-        parts = dict(zip(parts, unit_scores(method, parts, scales), strict=True))
+    parts = unit_scores(method, parts, analyst.scales(parts, task))
     groups = number_groups(items["group" if "group" in items.column_names else "id"].combine_chunks(), 0)
-    return Entrant(name, method, ItemIndex(items, groups, tune), Judged(task.kind == PAIRWISE, overall, parts, bare))
+    return ComparedRun(name, method, ItemIndex(items, groups, tune), Judgments(overall, parts, not bare))
 
 
 def _sections(comparison: Comparison) -> list[Section]:
-    names = [(entrant.name, entrant.method) for entrant in comparison.entrants]
+    names = [(run.name, run.method) for run in comparison.runs]
     tables = [
         estimates_table(["run", "method"], [row for row in zip(names, found, strict=True) if row[1]])
         for found in (comparison.metrics, comparison.differences)
@@ -141,11 +142,11 @@ def _as_text(section: Section) -> str:
 def _table(comparisons: Sequence[Comparison]) -> pa.Table:
     """`minus` is null in a run's own figures, and names the first run in a paired difference."""
     rows = [
-        {"criterion": one.criterion, "run": entrant.name, "method": entrant.method, "minus": minus, "metric": metric}
+        {"criterion": one.criterion, "run": run.name, "method": run.method, "minus": minus, "metric": metric}
         | figures(estimate)
         for one in comparisons
-        for minus, found in ((None, one.metrics), (one.entrants[0].name, one.differences))
-        for entrant, metrics in zip(one.entrants, found, strict=True)
+        for minus, found in ((None, one.metrics), (one.runs[0].name, one.differences))
+        for run, metrics in zip(one.runs, found, strict=True)
         for metric, estimate in metrics.items()
     ]
     return pa.Table.from_pylist(rows, COMPARISON)

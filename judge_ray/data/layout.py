@@ -1,18 +1,18 @@
 """Which of the user's columns serves as which field."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Protocol
 
 from judge_ray.config.data import DataConfig
-from judge_ray.config.task import PAIRWISE, POINTWISE
 from judge_ray.data.batch import plain
 from judge_ray.data.chat import is_chat
 from judge_ray.data.survey import Survey
 from judge_ray.data.values import flat
 from judge_ray.errors import InputError
 
-RESPONSES = {POINTWISE: ("response",), PAIRWISE: ("response_a", "response_b")}
 TEXTS = ("instruction", "context", "response", "response_a", "response_b", "reference")
 SYSTEMS = ("system", "system_a", "system_b")
 VERDICTS = ("verdict_ab", "verdict_ba")
@@ -43,11 +43,39 @@ class LaterLabels:
 NO_LABELS = LaterLabels()
 
 
+class Spelling(Protocol):
+    """Turns a cell, as a word in lower case, into a number. None is an empty cell."""
+
+    def label(self, word: str, decimal_comma: bool) -> float | None: ...
+
+    def score(self, word: str, decimal_comma: bool) -> float | None: ...
+
+    def verdict(self, word: str, decimal_comma: bool) -> float | None:
+        """A judge's own label, which is also None where its reply can't be parsed."""
+
+
+@dataclass(frozen=True)
+class ItemShape:
+    """The fields of a task's items, and how their labels are written."""
+
+    task: str
+    responses: tuple[str, ...]
+    systems: tuple[str, ...]
+    """For each response, the field that names its author."""
+    spelling: Callable[[DataConfig], Spelling]
+    ignored: tuple[str, ...] = ()
+    """Fields that only other tasks have."""
+    other_tasks: tuple[tuple[str, str], ...] = ()
+    """A field that marks data as meant for another task, and that task."""
+    label_columns: tuple[str, ...] = ()
+    """Usual names for the column of human labels."""
+
+
 @dataclass(frozen=True)
 class Need:
     """What the next stage wants of each item. Ids and groups don't depend on which text it asks for."""
 
-    kind: str
+    shape: ItemShape
     criteria: tuple[str, ...] = ()
     """Those whose human labels are wanted."""
     required: tuple[str, ...] = ()
@@ -62,7 +90,7 @@ class Need:
 
     @property
     def responses(self) -> tuple[str, ...]:
-        return RESPONSES[self.kind]
+        return self.shape.responses
 
 
 @dataclass(frozen=True)
@@ -105,7 +133,7 @@ def known_paths(data: DataConfig, need: Need) -> set[str]:
 def find_layout(data: DataConfig, need: Need, survey: Survey) -> ColumnLayout:
     _check_named_columns(data, need, survey)
     fields = _find_fields(data, need, survey)
-    responses = [fields[field] for field in RESPONSES[need.kind] if field in fields]
+    responses = [fields[field] for field in need.responses if field in fields]
     chat = any(is_chat(survey.examples.get(column)) for column in responses)
     winner = WINNERS.get(tuple(map(plain, responses)))
     if (chat or winner is not None) and "instruction" not in fields | data.columns and survey.has("prompt"):
@@ -114,20 +142,21 @@ def find_layout(data: DataConfig, need: Need, survey: Survey) -> ColumnLayout:
     for field in need.required:
         if field not in texts:
             advice = f"Say which one holds it: data.columns.{field}=COLUMN."
-            if field == "response" and survey.first("response_a", *OTHER_NAMES["response_a"]):
-                advice += " To compare two responses, write task=pairwise."
-            survey.require(field, f"which the {need.kind} prompt needs", advice)
-            raise InputError(f"The {need.kind} prompt needs the field {field}, which is not in use. {advice}")
-    human = find_human(data, need, survey, usual=PAIR_LABELS if winner is None else ())
+            for mark, kind in need.shape.other_tasks if field in need.responses else ():
+                if column := survey.first(mark, *OTHER_NAMES.get(mark, ())):
+                    advice += f" To judge {column!r} instead, write task={kind}."
+            survey.require(field, f"which the {need.shape.task} prompt needs", advice)
+            raise InputError(f"The {need.shape.task} prompt needs the field {field}, which is not in use. {advice}")
+    human = find_human(data, need, survey, usual=winner is None)
     unlabelled = mapped_fields(data).get("human", "") is None
     return ColumnLayout(fields, texts, human, None if human or unlabelled else winner, _score_columns(data))
 
 
 def _check_named_columns(data: DataConfig, need: Need, survey: Survey) -> None:
     mapped = {field: column for field, column in mapped_fields(data).items() if column}
-    for kind, responses in RESPONSES.items():
-        if kind != need.kind and responses[0] in mapped and RESPONSES[need.kind][0] not in mapped:
-            raise InputError(f"data.columns.{responses[0]} belongs to the other task. Write task={kind}, or remove it.")
+    for field, kind in need.shape.other_tasks:
+        if field in mapped and need.responses[0] not in mapped:
+            raise InputError(f"data.columns.{field} belongs to the other task. Write task={kind}, or remove it.")
     groups = {"columns": mapped, "human": data.human, "scores": flat(data.scores)}
     for group, columns in (groups | {"filter": {column: column for column in flat(data.filter)}}).items():
         for key, column in columns.items():
@@ -139,11 +168,10 @@ def _check_named_columns(data: DataConfig, need: Need, survey: Survey) -> None:
 
 def _find_fields(data: DataConfig, need: Need, survey: Survey) -> dict[str, str]:
     mapped = mapped_fields(data)
-    other_task = ("response",) if need.kind == PAIRWISE else (*RESPONSES[PAIRWISE], "system_a", "system_b", *VERDICTS)
     taken = {plain(column) for field, column in mapped.items() if column and field in TEXTS}
     fields = {}
     for field in FIELDS:
-        if field == "human" or field in other_task:
+        if field == "human" or field in need.shape.ignored:
             continue
         if column := mapped.get(field):
             fields[field] = column
@@ -154,8 +182,8 @@ def _find_fields(data: DataConfig, need: Need, survey: Survey) -> dict[str, str]
     return fields
 
 
-def find_human(data: DataConfig, need: Need, survey: Survey, usual: tuple[str, ...] = PAIR_LABELS) -> dict[str, str]:
-    """By criterion, the column of human labels in the surveyed file."""
+def find_human(data: DataConfig, need: Need, survey: Survey, usual: bool = True) -> dict[str, str]:
+    """By criterion, the column of human labels in the surveyed file. With `usual`, the task's usual names count."""
     mapped = mapped_fields(data).get("human", "")
     if mapped is None:
         return {}
@@ -167,7 +195,7 @@ def find_human(data: DataConfig, need: Need, survey: Survey, usual: tuple[str, .
         names = [data.human.get(criterion), f"{general}.{criterion}" if nested else None]
         alone = len(need.criteria) == 1
         names += [general if alone and not nested else None, None if criterion in judged else criterion]
-        names += usual if alone and need.kind == PAIRWISE else ()
+        names += need.shape.label_columns if alone and usual else ()
         if column := survey.first(*names):
             found[criterion] = column
     missing = [criterion for criterion in need.criteria if criterion not in found]

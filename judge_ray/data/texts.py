@@ -5,7 +5,7 @@ from typing import Any
 
 from judge_ray.data.batch import MAX_ROW_SIZE, TOO_LARGE, Batch
 from judge_ray.data.chat import is_chat, prose, split_responses
-from judge_ray.data.layout import RESPONSES, ColumnLayout, Need
+from judge_ray.data.layout import ColumnLayout, Need
 from judge_ray.data.values import BadValue, name
 from judge_ray.errors import InputError
 
@@ -23,7 +23,7 @@ def read_texts(batch: Batch, layout: ColumnLayout, need: Need) -> Texts:
         turns = batch.read(layout.fields.get("turn"), name)
         for index, turn in enumerate(turns):
             try:
-                row = _as_text({field: values[index] for field, values in fields.items()}, need.kind, turn)
+                row = _as_text({field: values[index] for field, values in fields.items()}, need, turn)
             except BadValue as error:
                 row, errors[index] = dict.fromkeys(fields), f"{batch.where(index)}: {error}"
             for field, values in fields.items():
@@ -38,8 +38,8 @@ def read_texts(batch: Batch, layout: ColumnLayout, need: Need) -> Texts:
     return Texts(fields, errors)
 
 
-def _as_text(row: dict[str, Any], kind: str, turn: str | None) -> dict[str, str | None]:
-    responses = [field for field in RESPONSES[kind] if field in row]
+def _as_text(row: dict[str, Any], need: Need, turn: str | None) -> dict[str, str | None]:
+    responses = [field for field in need.responses if field in row]
     if any(is_chat(row[field]) for field in responses):
         texts = split_responses(row.get("instruction"), [row[field] for field in responses], turn)
         row = row | dict(zip(["instruction", *responses], texts, strict=True))

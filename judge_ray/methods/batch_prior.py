@@ -1,20 +1,40 @@
 """Batch calibration: takes each label's average log-probability for the judge's lean, and subtracts it."""
 
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Mapping
+from typing import Any, Self
 
 from judge_ray.arrays import Floats
+from judge_ray.methods.score_method import ScoreMethod, ScoreSample
+from judge_ray.methods.scores import expected
+from judge_ray.methods.user_arrays import ByRange, as_logprobs, check_fitted, scale_of, whole_items
 
 
-@dataclass(frozen=True)
-class BatchPrior:
-    logprobs: list[float]
+class Prior(ScoreMethod):
+    """`fit` and `transform` take, by range, label log-probabilities [items, labels]."""
 
-    @classmethod
-    def fit(cls, logprobs: Floats) -> "BatchPrior":
-        return cls(logprobs.mean(axis=0).tolist())
+    name = "prior"
 
-    def transform(self, logprobs: Floats) -> Floats:
-        """Logits over the labels."""
-        return np.asarray(logprobs - self.logprobs)
+    def __init__(self) -> None:
+        self.priors: dict[str, list[float]] = {}
+
+    def fit(self, logprobs: ByRange) -> Self:
+        main = whole_items(as_logprobs(logprobs))
+        return self.learn(ScoreSample(main, {name: scale_of(name) for name in main}))
+
+    def transform(self, logprobs: ByRange) -> dict[str, Floats]:
+        check_fitted(logprobs, self.priors)
+        return {name: self.score(name, scale_of(name), rows) for name, rows in as_logprobs(logprobs).items()}
+
+    def learn(self, sample: ScoreSample) -> Self:
+        self.priors = {variant: sample.main[variant].mean(axis=0).tolist() for variant in sample.scales}
+        return self
+
+    def score(self, variant: str, scale: Floats, *logprobs: Floats) -> Floats:
+        return expected(logprobs[0] - self.priors[variant], scale)
+
+    def save(self, content: dict[str, Any]) -> None:
+        content["priors"] = {variant: {"logprobs": prior} for variant, prior in self.priors.items()}
+
+    def load(self, content: Mapping[str, Any]) -> Self:
+        self.priors = {variant: prior["logprobs"] for variant, prior in content["priors"].items()}
+        return self

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from judge_ray.arrays import Bools, Floats
-from judge_ray.methods.odds import ORDERS, judged
+from judge_ray.methods.odds import judged
 from judge_ray.methods.pair_odds import PairOdds
+from judge_ray.prompts.variants import ORDERS
 
 
 @dataclass(frozen=True)

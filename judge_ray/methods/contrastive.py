@@ -1,12 +1,20 @@
 """Contrastive decoding (Fujinuma, arXiv 2510.18196): log p_main − λ · log softmax(assistant's logits / t)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
-from judge_ray.arrays import Bools, Floats
+from judge_ray.arrays import ASSISTANT, MAIN, Bools, Floats
+from judge_ray.config.method import MethodConfig
+from judge_ray.errors import InputError
+from judge_ray.methods.odds import PairCalibrator, PairSample
+from judge_ray.methods.score_method import Labelled, ScoreMethod, ScoreSample
+from judge_ray.methods.scores import expected, greedy, to_unit
+from judge_ray.methods.user_arrays import ByRange, as_pair, check_fitted, scale_of, usable_rows
 from judge_ray.metrics.intervals import ratio
 
 LAMBDAS = (0.01, 0.1, 0.5, 1.0)
@@ -81,6 +89,85 @@ class Search:
         spearman = terms.mean(axis=1)
         shortfall = terms[np.nan_to_num(spearman, nan=-np.inf).argmax()] - terms
         return spearman, shortfall.mean(axis=1) <= self.tolerance * shortfall.std(axis=1) / np.sqrt(len(human))
+
+
+class Contrastive(ScoreMethod):
+    """The mean score under the contrast. `fit` and `transform` take both models' label log-probabilities, by range.
+
+    With human scores, NaN where there is none, `fit` tunes whichever of `lam` and `temperature` is not given.
+    """
+
+    name, roles = "contrastive_expected", (MAIN, ASSISTANT)
+    read = staticmethod(expected)
+
+    def __init__(self, lam: float | None = None, temperature: float | None = None, tolerance: float = 2.0) -> None:
+        if not 0 <= (lam or 0) < np.inf or not (temperature is None or 0 < temperature < np.inf):
+            raise InputError(f"lam must be 0 or more, and temperature above 0; got {lam} and {temperature}.")
+        self.search = Search(lam, temperature, tolerance)
+        self.contrasts: dict[str, Contrast] = {}
+
+    @classmethod
+    def configured(cls, settings: MethodConfig) -> Self:
+        return cls(settings.lam, settings.temperature, settings.contrast_tolerance)
+
+    def fit(self, main: ByRange, assistant: ByRange, human: ArrayLike | None = None) -> Self:
+        (mains, assistants), labelled = as_pair(main, assistant), None
+        if human is not None:
+            scores = np.asarray(human, np.float64)
+            usable = usable_rows(scores, *mains.values(), *assistants.values())
+            mains, assistants = ({name: rows[usable] for name, rows in one.items()} for one in (mains, assistants))
+            labelled = Labelled(mains, assistants, scores[usable])
+        self.learn(ScoreSample(mains, {name: scale_of(name) for name in mains}, True, labelled))
+        return self
+
+    def transform(self, main: ByRange, assistant: ByRange) -> dict[str, Floats]:
+        check_fitted(main, self.contrasts)
+        mains, assistants = as_pair(main, assistant)
+        return {name: self.score(name, scale_of(name), rows, assistants[name]) for name, rows in mains.items()}
+
+    def learn(self, sample: ScoreSample) -> Self | None:
+        if not sample.has_assistant:
+            return None
+        self.contrasts = dict.fromkeys(sample.scales, Contrast.given(self.search.lam, self.search.temperature))
+        if sample.labelled and len(grid := self.search.grid) > 1:
+            (main, assistant, human), trials = sample.labelled, {}
+            for variant, scale in sample.scales.items():
+                scores = [self.read(point.transform(main[variant], assistant[variant]), scale) for point in grid]
+                trials[variant] = to_unit(np.stack(scores), scale)
+            self.contrasts = self.search.pick(trials, human)
+        return self
+
+    def score(self, variant: str, scale: Floats, *logprobs: Floats) -> Floats:
+        return self.read(self.contrasts[variant].transform(*logprobs), scale)
+
+    def save(self, content: dict[str, Any]) -> None:
+        content["contrasts"][self.name] = {variant: asdict(one) for variant, one in self.contrasts.items()}
+
+    def load(self, content: Mapping[str, Any]) -> Self | None:
+        self.contrasts = {variant: Contrast(**one) for variant, one in content["contrasts"].get(self.name, {}).items()}
+        return self if self.contrasts else None
+
+
+class GreedyContrastive(Contrastive):
+    """The most probable score under the contrast, as in the paper."""
+
+    name = "contrastive"
+    read = staticmethod(greedy)
+
+
+class PairContrast(PairCalibrator):
+    """For pairs, the contrast subtracts the assistant's log-odds."""
+
+    name = "contrastive"
+
+    @classmethod
+    def configured(cls, settings: MethodConfig) -> Self:
+        calibrator = cls()
+        calibrator.contrast = Contrast.given(settings.lam, settings.temperature).weight
+        return calibrator
+
+    def learn(self, sample: PairSample) -> Self | None:
+        return self if sample.has_assistant else None
 
 
 def _standard_ranks(values: Floats) -> Floats:

@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import log_expit, logsumexp
 
 from judge_ray.arrays import Floats
-from judge_ray.methods.odds import ORDERS, Curve, PairCalibrator, Unavailable, checked, complete, judged
+from judge_ray.methods.method import Unavailable
+from judge_ray.methods.odds import Curve, PairCalibrator, PairSample, checked, complete, judged
+from judge_ray.prompts.variants import ORDERS
 
 
 def prior_odds(odds: Floats) -> float:
@@ -16,6 +18,12 @@ def prior_odds(odds: Floats) -> float:
 
 class PriDe(PairCalibrator):
     """The prior is the mean, over pairs, of what is left when both orders' log-probabilities are averaged."""
+
+    name, learns_from_pairs = "pride", True
+
+    def learn(self, sample: PairSample) -> Self:
+        self.contrast = sample.contrast
+        return self.fit(sample.odds)
 
     def fit(self, odds: Floats) -> Self:
         orders = complete(checked(odds)[:, ORDERS["A"]])
@@ -31,6 +39,12 @@ class ContentFree(PairCalibrator):
     Each format has its own, since it is a prompt of its own. One that no probe was put in takes the other's.
     """
 
+    name = "contextual"
+
+    def learn(self, sample: PairSample) -> Self | None:
+        self.contrast = sample.contrast
+        return self.fit(sample.probes[self.name]()) if self.name in sample.probes else None
+
     def fit(self, probes: Floats) -> Self:
         probes = checked(probes)
         if not judged(probes):
@@ -39,3 +53,9 @@ class ContentFree(PairCalibrator):
             answers = probes[:, columns] if judged(probes[:, columns]) else probes
             self.curves[format_] = Curve.offset(prior_odds(answers[~np.isnan(answers)]))
         return self
+
+
+class DomainContext(ContentFree):
+    """Its probes are random words of the data, and not placeholders."""
+
+    name = "domain_context"

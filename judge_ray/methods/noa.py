@@ -19,9 +19,12 @@ from scipy.optimize import isotonic_regression
 from scipy.special import expit, logit, softmax
 
 from judge_ray.arrays import Floats, Ints
+from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
-from judge_ray.methods.odds import ORDERS, TOWARD_A, Curve, PairCalibrator, Unavailable, checked, judged
+from judge_ray.methods.method import Unavailable
+from judge_ray.methods.odds import Curve, PairCalibrator, PairSample, checked, judged
 from judge_ray.methods.selection import folds
+from judge_ray.prompts.variants import ORDERS, TOWARD_A
 
 TERMS = ("token", "position", "spread")
 """The three terms of the loss, in the order above."""
@@ -98,6 +101,8 @@ class Setting(NamedTuple):
 class NOA(PairCalibrator):
     """`lam` and `steps` are chosen by cross-validation unless given. After `fit`, `setting` holds them."""
 
+    name, learns_from_pairs = "noa", True
+
     def __init__(self, lam: float | None = None, steps: int | None = None, terms: Sequence[str] = TERMS) -> None:
         super().__init__()
         if not terms or not set(terms) <= set(TERMS):
@@ -107,6 +112,14 @@ class NOA(PairCalibrator):
         self.lambdas = (lam,) if lam is not None else LAMBDAS if "spread" in terms else (0.0,)
         self.steps, self.terms = steps, tuple(terms)
         self.setting = Setting(0.0, 0)
+
+    @classmethod
+    def configured(cls, settings: MethodConfig) -> Self:
+        return cls(settings.pairwise.noa_lam, settings.pairwise.noa_steps, settings.pairwise.noa_terms)
+
+    def learn(self, sample: PairSample) -> Self:
+        self.contrast = sample.contrast
+        return self.fit(sample.odds, sample.groups)
 
     def fit(self, odds: Floats, groups: Ints | None = None) -> Self:
         """Pairs that share one of `groups` are held out together."""

@@ -4,27 +4,19 @@ The columns follow `ARRANGEMENTS`, and NaN stands for a prompt that was not run.
 answers apart where its probabilities all round to 1.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from judge_ray.arrays import Floats
+from judge_ray.arrays import Floats, Ints
+from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
-from judge_ray.prompts.variants import ARRANGEMENTS
-
-TOWARD_A = np.array([1.0 if arrangement.a_is_A else -1.0 for arrangement in ARRANGEMENTS])
-"""`odds * TOWARD_A` is the log-odds that `response_a` wins."""
-
-ORDERS = {"A": [0, 2], "B": [1, 3]}
-"""By format, the columns of its two orders."""
+from judge_ray.prompts.variants import ARRANGEMENTS, ORDERS
 
 LIMIT = 100.0
 """Stands in for the infinite log-odds of a label with probability 0."""
-
-
-class Unavailable(InputError):
-    """The judgments at hand don't allow this method. The message says what it needs."""
 
 
 def complete(values: Floats) -> Floats:
@@ -71,11 +63,37 @@ class Curve:
         return np.interp(inside, self.x, self.y) + (odds - inside)
 
 
+@dataclass(frozen=True)
+class PairSample:
+    """The tuning pairs."""
+
+    odds: Floats
+    groups: Ints
+    contrast: float
+    """The weight with which the assistant's log-odds have been subtracted from `odds` and the probes'."""
+    has_assistant: bool
+    probes: Mapping[str, Callable[[], Floats]]
+    """By prompt, a way to get the log-odds on content-free input."""
+
+
 class PairCalibrator:
-    """One curve for each format. Subclasses differ only in how they `fit` the curves; unfitted, it changes nothing."""
+    """One curve for each format. Subclasses differ only in how they fit the curves; this one changes nothing."""
+
+    name: ClassVar[str] = "raw"
+    learns_from_pairs: ClassVar[bool] = False
+    """Whether it has to be cross-fitted before it is compared with others on the tuning pairs."""
 
     def __init__(self) -> None:
         self.curves = dict.fromkeys(ORDERS, Curve())
+        self.contrast = 0.0
+        """The assistant's weight in the log-odds that it takes. With 0 the assistant isn't run."""
+
+    @classmethod
+    def configured(cls, settings: MethodConfig) -> Self:
+        return cls()
+
+    def learn(self, sample: PairSample) -> Self | None:
+        return self
 
     def transform(self, odds: Floats) -> Floats:
         odds = checked(odds)

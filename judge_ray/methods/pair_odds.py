@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from judge_ray.arrays import ASSISTANT, MAIN, Bools, Floats, Ints, Readings
-from judge_ray.methods.odds import ORDERS, TOWARD_A, PairCalibrator
+from judge_ray.methods.odds import PairCalibrator
 from judge_ray.methods.unknown import FLOOR
-from judge_ray.prompts.variants import ARRANGEMENTS
+from judge_ray.prompts.variants import ARRANGEMENTS, ORDERS, TOWARD_A
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Answers:
         return PairOdds(odds * TOWARD_A, None if self.tie is None else self.tie[rows])
 
 
-def names(columns: Sequence[int]) -> list[str]:
+def arrangement_names(columns: Sequence[int]) -> list[str]:
     return [ARRANGEMENTS[column].name for column in columns]
 
 

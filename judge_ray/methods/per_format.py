@@ -10,8 +10,11 @@ from typing import Self
 import numpy as np
 
 from judge_ray.arrays import Floats
+from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
-from judge_ray.methods.odds import ORDERS, TOWARD_A, Curve, PairCalibrator, Unavailable, checked, complete, judged
+from judge_ray.methods.method import Unavailable
+from judge_ray.methods.odds import Curve, PairCalibrator, PairSample, checked, complete, judged
+from judge_ray.prompts.variants import ORDERS, TOWARD_A
 
 FORMS = ("adaptive", "offset", "quantile")
 LEVELS = np.linspace(0.02, 0.98, 49)
@@ -24,11 +27,21 @@ class PerFormat(PairCalibrator):
     which undoes any monotone distortion of the verdict. `adaptive` moves from one to the other as the evidence grows.
     """
 
+    name, learns_from_pairs = "per_format", True
+
     def __init__(self, form: str = "adaptive") -> None:
         super().__init__()
         if form not in FORMS:
             raise InputError(f"{form!r} is not a form of per_format. Choose from {', '.join(FORMS)}.")
         self.form = form
+
+    @classmethod
+    def configured(cls, settings: MethodConfig) -> Self:
+        return cls(settings.pairwise.form)
+
+    def learn(self, sample: PairSample) -> Self:
+        self.contrast = sample.contrast
+        return self.fit(sample.odds)
 
     def fit(self, odds: Floats) -> Self:
         odds = checked(odds)

@@ -1,17 +1,17 @@
 """What `apply` needs from an audit: which prompts a new item costs, and what to make of the answers."""
 
+from collections.abc import Iterator, Mapping
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from judge_ray.arrays import Bools, Floats, Key, Readings
-from judge_ray.config.method import MethodConfig
-from judge_ray.config.task import PAIRWISE
-from judge_ray.runs.calibrators import load_calibrators
-from judge_ray.runs.folder import Folder
 from judge_ray.runs.provenance import Provenance
-from judge_ray.tasks.pairwise.policy import PairwisePolicy
-from judge_ray.tasks.pointwise.policy import PointwisePolicy
+from judge_ray.runs.tables import JUDGMENTS
+
+TUNE, TEST = "tune", "test"
+PIECE_ROWS = 1_000_000
 
 
 class Policy(Protocol):
@@ -40,7 +40,22 @@ class Policy(Protocol):
         """By (criterion, variant, method), each item's value, or NaN."""
 
 
-def load_policy(calibrators: Folder, config: MethodConfig) -> Policy:
-    """From an audit's `calibrators/`."""
-    saved = load_calibrators(calibrators)
-    return PairwisePolicy(saved, config) if saved[0].kind == PAIRWISE else PointwisePolicy(saved, config)
+def apply_policy(policy: Policy, readings: Readings, ids: pa.Array, tune: Bools | None = None) -> pa.Table:
+    """The rows of `judgments.parquet` for these items. `tune` marks those that the audit tuned on."""
+    return pa.concat_tables([JUDGMENTS.empty_table(), *judgment_rows(policy.judgments(readings), ids, tune)])
+
+
+def judgment_rows(
+    judgments: Mapping[tuple[str, str, str], Floats], ids: pa.Array, tune: Bools | None = None
+) -> Iterator[pa.Table]:
+    """From values by (criterion, variant, method), in tables of bounded size. NaN is no judgment, and gets no row."""
+    splits = pa.array([TEST, TUNE]).take(np.zeros(len(ids), np.int8) if tune is None else tune.astype(np.int8))
+    for names, values in judgments.items():
+        for start in range(0, len(values), PIECE_ROWS):
+            rows = slice(start, start + PIECE_ROWS)
+            keys = [pa.repeat(name, len(values[rows])) for name in names]
+            table, judged = (
+                pa.table([ids[rows], *keys, splits[rows], values[rows]], schema=JUDGMENTS),
+                ~np.isnan(values[rows]),
+            )
+            yield table if judged.all() else table.filter(judged)

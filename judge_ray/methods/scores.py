@@ -1,7 +1,5 @@
 """Two ways to read a score from label log-probabilities [items, labels]. A NaN row gives NaN."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 
 from judge_ray.arrays import Floats
@@ -23,13 +21,3 @@ def expected(logprobs: Floats, values: Floats) -> Floats:
 def to_unit(scores: Floats, scale: Floats) -> Floats:
     """Puts the scale's lowest value at 0 and its highest at 1."""
     return np.asarray((scores - scale.min()) / np.ptp(scale))
-
-
-def unit_scores(method: str, scores: Mapping[str, Floats], scales: Mapping[str, Floats]) -> list[Floats]:
-    """A method's scores in each variant, on 0–1. Those of `aligned` are there already."""
-    return [values if method == "aligned" else to_unit(values, scales[variant]) for variant, values in scores.items()]
-
-
-def overall(units: Sequence[Floats]) -> Floats:
-    """The mean over variants, rounded so that equal means stay tied."""
-    return np.asarray(np.round(sum(units[1:], start=units[0]) / len(units), 12))

@@ -10,16 +10,14 @@ import numpy as np
 from scipy.special import expit
 
 from judge_ray.arrays import Floats
-from judge_ray.methods.odds import ORDERS, TOWARD_A
 from judge_ray.metrics.icc import icc
 from judge_ray.metrics.intervals import SHARE, Blocks, Estimate, ratio
-from judge_ray.prompts.variants import ARRANGEMENTS
+from judge_ray.prompts.variants import ORDERS, TOWARD_A, TOWARD_FIRST
 
 PAPER = [0, 1, 2]
 """The arrangements that CalibraEval rates with."""
 MIRROR = [2, 3, 0, 1]
 """What each arrangement is called once the names `a` and `b` are exchanged."""
-TOWARD_FIRST = np.array([1.0 if arrangement.a_first else -1.0 for arrangement in ARRANGEMENTS])
 
 
 def undefined(blocks: Blocks) -> Estimate:
@@ -38,14 +36,17 @@ def fleiss_kappa(sides: Floats, blocks: Blocks, both_orientations: bool) -> Esti
     return blocks.estimate(ratio(agreement - chance, 1 - chance), (-np.inf, 1.0))
 
 
+def flip_rate(first: Floats, second: Floats, *, blocks: Blocks) -> Estimate:
+    """How often two arrangements' verdicts differ. Two unparsable verdicts count as the same one."""
+    return blocks.mean(np.nan_to_num(first, nan=2) != np.nan_to_num(second, nan=2), SHARE)
+
+
 def verdict_consistency(sides: Floats, columns: list[int], blocks: Blocks) -> dict[str, Estimate]:
-    """Two unparsable verdicts count as the same one."""
-    first, second = np.nan_to_num(sides[:, ORDERS["A"]], nan=2).T
     has_orders, has_paper = set(ORDERS["A"]) <= set(columns), set(PAPER) <= set(columns)
     return {
         "fleiss_kappa": fleiss_kappa(sides[:, columns], blocks, both_orientations=True),
         "fleiss_kappa_paper": fleiss_kappa(sides[:, PAPER], blocks, False) if has_paper else undefined(blocks),
-        "flip_rate": blocks.mean(first != second, SHARE) if has_orders else undefined(blocks),
+        "flip_rate": flip_rate(*sides[:, ORDERS["A"]].T, blocks=blocks) if has_orders else undefined(blocks),
         "tie_rate": blocks.mean((sides[:, columns] == 0).mean(axis=1), SHARE),
     }
 

@@ -15,9 +15,9 @@ def probe_items(name: str, sample: pa.Table, texts: Sequence[str], seed: int) ->
     """Fills the columns `texts`: with placeholders, or with random words of `sample` at its mean lengths."""
     if name == CONTEXTUAL:
         return [dict.fromkeys(texts, placeholder) for placeholder in PLACEHOLDERS]
-    # Both responses draw on one pool, so the probes favour neither.
+    # An item's responses draw on one pool, so the probes favour none.
     pools: dict[str, list[str]] = {}
-    sources = {column: "response" if column in ("response_a", "response_b") else column for column in texts}
+    sources = {column: "response" if column.startswith("response") else column for column in texts}
     for column, source in sources.items():
         pools.setdefault(source, []).extend(text or "" for text in sample[column].to_pylist())
     words = {source: sorted(" ".join(pool).split()) for source, pool in pools.items()}

@@ -104,7 +104,7 @@ def inline_templates(task: TaskConfig, switches: tuple[str, ...]) -> TaskConfig:
         try:
             sources[path.stem] = path.read_text(encoding="utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
-            choices = ", ".join(sorted(file.stem for file in (BUILT_IN / task.kind).iterdir()))
+            choices = ", ".join(sorted(file.stem for file in (BUILT_IN / task.kind).glob("*.jinja")))
             raise InputError(
                 f"Can't read the template {reference}: {error}. Give a UTF-8 Jinja file, or one of {choices}."
             ) from error

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+import numpy as np
+
 from judge_ray.errors import InputError
 
 ALL = "all"
@@ -65,3 +67,9 @@ ARRANGEMENTS = (
     Arrangement("A=b,B=a", "A", False),
     Arrangement("B=a,A=b", "B", False),
 )
+ORDERS = {"A": [0, 2], "B": [1, 3]}
+"""By format, the places of its two orders among the arrangements."""
+TOWARD_A = np.array([1.0 if arrangement.a_is_A else -1.0 for arrangement in ARRANGEMENTS])
+"""Turns the log-odds of the label A in each arrangement into the log-odds that `response_a` wins."""
+TOWARD_FIRST = np.array([1.0 if arrangement.a_first else -1.0 for arrangement in ARRANGEMENTS])
+"""Turns those into the log-odds that the response which is shown first wins."""

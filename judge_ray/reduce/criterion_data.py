@@ -1,7 +1,8 @@
 """One criterion's rows of the long table as dense arrays: what a task's reducer is given."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,23 +12,20 @@ import pyarrow.dataset as ds
 from judge_ray.arrays import ASSISTANT, MAIN, Bools, Floats, Key, Readings
 from judge_ray.config.task import TaskConfig
 from judge_ray.errors import InputError
+from judge_ray.prompts.probes import PROBES
 from judge_ray.reduce.item_index import ItemIndex
-from judge_ray.reduce.logprob_table import LogprobTable, expected_labels
+from judge_ray.reduce.logprob_table import LogprobTable
 from judge_ray.reduce.survey import (
     KEYS,
     PIECE_ROWS,
+    PIECE_VALUES,
     REQUIRED,
     TEXT,
     TableSurvey,
     column,
     distinct_ids,
-    in_order,
     pieces,
-    variant_name,
 )
-
-PROBES = ("contextual", "domain_context")
-"""Prompts with content-free input, whose ids are their own."""
 
 FAILED = pa.schema({"id": pa.string(), "reason": pa.string()})
 
@@ -47,6 +45,8 @@ class CriterionData:
     """By prompt, the usable rows of `contextual` and `domain_context`."""
     guessed: int = 0
     """How many rows of `readings` had an unknown label."""
+    stored: Mapping[str, str] = field(default_factory=dict)
+    """With no log-probabilities: by variant, the items' column of judgments."""
 
     @property
     def variants(self) -> list[str]:
@@ -64,6 +64,18 @@ class CriterionData:
         return self.readings[self.criterion, variant, role]
 
 
+class Variants(Protocol):
+    """How a task spells its variants and their labels in a table."""
+
+    def variant_name(self, text: str) -> str:
+        """The usual spelling."""
+
+    def in_order(self, variants: Collection[str]) -> list[str]: ...
+
+    def labels(self, variant: str, example: Sequence[str], task: TaskConfig) -> tuple[str, ...]:
+        """In their usual order. `example` has the labels of one of the variant's rows."""
+
+
 @dataclass(frozen=True)
 class LogprobSource:
     """A surveyed table, of which the rows of `prompt` are the audit's."""
@@ -72,6 +84,11 @@ class LogprobSource:
     survey: TableSurvey
     prompt: str
     task: TaskConfig
+    variants: Variants
+
+    @property
+    def criteria(self) -> list[str]:
+        return sorted({cell[1] for cell in self.survey.cells if cell[0] == self.prompt})
 
     def ids(self, prompt: str) -> pa.Array:
         return distinct_ids(self.logprobs, column(self.logprobs, "prompt") == prompt)
@@ -79,7 +96,7 @@ class LogprobSource:
     def load(self, criterion: str, item_index: ItemIndex) -> tuple[CriterionData, pa.Table]:
         """The criterion's data, and the items left out of it as (id, reason)."""
         grids = self._grids(self.prompt, criterion, item_index.ids)
-        variants = _audited_variants(criterion, grids)
+        variants = self._audited_variants(criterion, grids)
         keep, failed = self._screen(grids, item_index.ids)
         rows = slice(None) if keep.all() else keep
         extras: dict[str, Readings] = {}
@@ -103,21 +120,32 @@ class LogprobSource:
         labels: dict[str, tuple[str, ...]] = {}
         names = ("bound", *(name for name in REQUIRED if name not in KEYS[:2]))
         # Each look-up hashes all the ids anew, so a piece has to be large beside them.
-        for piece in pieces(self.logprobs, names, where, max(PIECE_ROWS, len(ids) // 2)):
+        size = max(min(PIECE_ROWS, self.survey.rows_with(PIECE_VALUES)), len(ids) // 2)
+        for piece in pieces(self.logprobs, names, where, size):
             piece = piece.append_column("place", pc.index_in(piece["id"], ids.cast(TEXT)))
             for spelt, role in cells:
                 chosen = pc.and_(pc.equal(piece["variant"], spelt), pc.equal(piece["role"], role))
                 rows = piece.filter(pc.and_(chosen, piece["place"].is_valid()))
                 if not len(rows):
                     continue
-                variant = variant_name(spelt)
+                variant = self.variants.variant_name(spelt)
                 if variant not in labels:
                     example = rows["labels"].drop_null()[:1].to_pylist() or [[]]
-                    labels[variant] = expected_labels(variant, example[0], self.task)
+                    labels[variant] = self.variants.labels(variant, example[0], self.task)
                 if (key := (criterion, variant, role)) not in grids:
                     grids[key] = LogprobTable(", ".join(key), len(ids), labels[variant])
                 grids[key].add(rows, rows["place"].to_numpy().astype(np.int64))
         return dict(sorted(grids.items()))
+
+    def _audited_variants(self, criterion: str, grids: Mapping[Key, LogprobTable]) -> list[str]:
+        in_order = self.variants.in_order
+        main, assistant = ({variant for _, variant, other in grids if other == role} for role in (MAIN, ASSISTANT))
+        if assistant and assistant != main:
+            raise InputError(
+                f"For {criterion}, the table has the variants {in_order(main)} for the main model and "
+                f"{in_order(assistant)} for the assistant. Give both the same variants, or leave the assistant out."
+            )
+        return in_order(main)
 
     def _faint(self, grid: LogprobTable) -> Bools:
         return np.asarray(np.exp(grid.logprobs).sum(axis=1) < self.task.min_label_mass)
@@ -146,13 +174,3 @@ def failures(ids: pa.Array, reason: str) -> pa.Table:
 
 def _finite(grid: LogprobTable) -> Bools:
     return np.asarray(~np.isnan(grid.logprobs[:, 0]))
-
-
-def _audited_variants(criterion: str, grids: Mapping[Key, LogprobTable]) -> list[str]:
-    main, assistant = ({variant for _, variant, other in grids if other == role} for role in (MAIN, ASSISTANT))
-    if assistant and assistant != main:
-        raise InputError(
-            f"For {criterion}, the table has the variants {in_order(main)} for the main model and "
-            f"{in_order(assistant)} for the assistant. Give both the same variants, or leave the assistant out."
-        )
-    return in_order(main)

@@ -1,5 +1,6 @@
 """The items of a run in a fixed order, each with its group and its side of the split."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from judge_ray.arrays import Bools, Floats, Ints
-from judge_ray.config import Config
 from judge_ray.errors import InputError
+from judge_ray.methods.policy import TEST, TUNE
 from judge_ray.reduce.split import number_groups, sample_rows, split_groups
 
-TUNE = "tune"
-TEST = "test"
 EVERY = "all"
 """The split of a metric that is taken over the tuning and the test rows together."""
 
@@ -58,19 +57,12 @@ class ItemIndex:
         indices = pc.dictionary_encode(self.items[column].combine_chunks()).indices
         return np.asarray(indices.fill_null(-1), dtype=np.int64)
 
-    def systems(self) -> tuple[list[str], Ints]:
-        """Their names, sorted, and each item's place among them as [1 or 2 sides, items], with −1 for none."""
-        present = set(self.items.column_names)
-        columns = next((names for names in (["system"], ["system_a", "system_b"]) if present >= set(names)), [])
+    def systems(self, columns: Sequence[str]) -> tuple[list[str], Ints]:
+        """The names in these columns, sorted, and each item's place among them as [columns, items], or −1."""
+        columns = columns if set(columns) <= set(self.items.column_names) else []
         names = sorted({name for column in columns for name in pc.unique(self.items[column]).drop_null().to_pylist()})
         places = [pc.index_in(self.items[column], pa.array(names, pa.string())).fill_null(-1) for column in columns]
         return names, np.array([place.to_numpy() for place in places], dtype=np.int64)
-
-    def log_length(self) -> Floats:
-        """The response's characters, in doublings; for a pair, how many more `a` has. NaN where that is not known."""
-        if "length" in self.items.column_names:
-            return np.log2(1 + self.numbers("length"))
-        return np.log2((1 + self.numbers("length_a")) / (1 + self.numbers("length_b")))
 
     def fitting_rows(self, limit: int, among: Bools | None = None) -> Ints:
         """The tuning rows, or a seeded sample of them where there are more than `limit`."""
@@ -86,20 +78,24 @@ class ItemIndex:
         return ItemIndex(self.items.filter(keep), groups, tune)
 
 
-def index_items(ids: pa.Array, items: pa.Table | None, config: Config) -> tuple[ItemIndex, list[str]]:
-    """The index of the given ids, and notes for the user on how it was made."""
+def index_items(
+    ids: pa.Array, items: pa.Table | None, seed: int, tune_share: float | None = None, narrowed: bool = False
+) -> tuple[ItemIndex, list[str]]:
+    """The index of the given ids, and notes for the user on how it was made.
+
+    Only `narrowed` items, a selection from their file, may lack some of the ids.
+    """
     notes = []
     if items is None:
         notes.append("With no data file, each id is its own group: intervals are too narrow if items share a document.")
-    table = pa.table({"id": ids}) if items is None else _matching(ids, items, config)
+    table = pa.table({"id": ids}) if items is None else _matching(ids, items, narrowed)
     table = table.sort_by("id")
-    groups = number_groups(table["group" if "group" in table.column_names else "id"].combine_chunks(), config.seed)
-    return ItemIndex(table, groups, _tuning_rows(table, groups, config, notes)), notes
+    groups = number_groups(table["group" if "group" in table.column_names else "id"].combine_chunks(), seed)
+    return ItemIndex(table, groups, _tuning_rows(table, groups, tune_share, notes)), notes
 
 
-def _matching(ids: pa.Array, items: pa.Table, config: Config) -> pa.Table:
+def _matching(ids: pa.Array, items: pa.Table, narrowed: bool) -> pa.Table:
     places = pc.index_in(ids, items["id"].combine_chunks().cast(ids.type))
-    narrowed = bool(config.data.filter) or config.data.limit is not None or config.data.sample is not None
     if places.null_count == len(ids) or (places.null_count and not narrowed):
         raise InputError(
             f"{places.null_count:,} of the table's {len(ids):,} ids are not in the data, such as "
@@ -109,7 +105,7 @@ def _matching(ids: pa.Array, items: pa.Table, config: Config) -> pa.Table:
     return items.take(places.drop_null())
 
 
-def _tuning_rows(items: pa.Table, groups: Ints, config: Config, notes: list[str]) -> Bools:
+def _tuning_rows(items: pa.Table, groups: Ints, share: float | None, notes: list[str]) -> Bools:
     if "split" in items.column_names:
         tune = np.asarray(pc.equal(items["split"], TUNE).fill_null(False), dtype=bool)
         if tune.any() and not tune.all():
@@ -121,4 +117,4 @@ def _tuning_rows(items: pa.Table, groups: Ints, config: Config, notes: list[str]
     for name in items.column_names:
         if name.startswith("human."):
             labelled |= np.isfinite(items[name].cast(pa.float64()).to_numpy())
-    return split_groups(groups, labelled, config.method.tune_share)
+    return split_groups(groups, labelled, share)

@@ -8,10 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from judge_ray.arrays import Floats, Ints
-from judge_ray.config.task import TaskConfig
 from judge_ray.errors import InputError
 from judge_ray.methods.unknown import fill_unknown, floored
-from judge_ray.prompts.variants import WORDS, Range
 
 MAX_MASS = 1.05
 """Probabilities that add up to more than this are not explained by rounding."""
@@ -62,38 +60,21 @@ class LogprobTable:
             wrong = (np.take_along_axis(columns, order, axis=1) != np.arange(len(self.labels))).any(axis=1)
         if wrong.any():
             row = int(wrong.argmax())
-            given = _shortened(rows["labels"][row].as_py())
-            self._refuse(rows, row, f"has the labels {given}. It needs each of {_shortened(self.labels)} once")
+            given = _abridged(rows["labels"][row].as_py())
+            self._refuse(rows, row, f"has the labels {given}. It needs each of {_abridged(self.labels)} once")
         return order
 
     def _check_values(self, rows: pa.Table, values: Floats) -> None:
         mass = np.nansum(np.exp(np.minimum(values, 1.0)), axis=1)
         if (excess := mass > MAX_MASS).any():
             row = int(excess.argmax())
-            problem = "has logprobs that can't be log-probabilities: " + _shortened(values[row].round(3).tolist())
+            problem = "has logprobs that can't be log-probabilities: " + _abridged(values[row].round(3).tolist())
             self._refuse(rows, row, f"{problem}. Take the natural log of probabilities, or the log-softmax of logits")
 
     def _refuse(self, rows: pa.Table, row: int, problem: str) -> NoReturn:
         raise InputError(f"In the table, the row of id {rows['id'][row].as_py()!r} for {self.name} {problem}.")
 
 
-def expected_labels(variant: str, example: Sequence[str], task: TaskConfig) -> tuple[str, ...]:
-    """A variant's labels: scores or words from the lowest, or a pair's `A`, `B` and perhaps a tie."""
-    if variant == WORDS:
-        if len(set(task.words.values())) < 2:
-            raise InputError(f"The table's labels are words: {list(example)}. Give each its value in task.words.")
-        return tuple(sorted(task.words, key=task.words.__getitem__))
-    if "=" not in variant:
-        return Range.parse(variant).labels
-    given = tuple(dict.fromkeys(str(label).strip() for label in example))
-    if len(given) not in (2, 3):
-        raise InputError(f"The table has the labels {list(example)} for {variant}. A pair needs two, and maybe a tie.")
-    for pair in (task.labels, ["A", "B"]):
-        if len(pair) == 2 and set(pair) <= set(given):
-            return (*pair, *(label for label in given if label not in pair))
-    return given
-
-
-def _shortened(values: Sequence[object]) -> str:
+def _abridged(values: Sequence[object]) -> str:
     shown = [repr(value) for value in values]
     return f"[{', '.join(shown if len(shown) <= 8 else [*shown[:5], '…', shown[-1]])}]"

@@ -1,18 +1,19 @@
 """What a task's reducer returns for one criterion, and the tables that it becomes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from judge_ray.analyses.headline_metrics import Judged
-from judge_ray.arrays import Floats
-from judge_ray.methods.scores import unit_scores
+from judge_ray.arrays import Floats, Ints
+from judge_ray.methods.pointwise import unit_scores
+from judge_ray.methods.policy import TEST, judgment_rows
 from judge_ray.metrics.intervals import Estimate
 from judge_ray.prompts.variants import ALL
-from judge_ray.reduce.item_index import EVERY, TEST, TUNE, ItemIndex
+from judge_ray.reduce.item_index import EVERY, ItemIndex
+from judge_ray.runs.folder import Folder
 from judge_ray.runs.tables import JUDGMENTS
 
 _NAME = pa.string()
@@ -22,7 +23,6 @@ FIGURES = {
 }
 METRICS = pa.schema({**dict.fromkeys(("criterion", "variant", "method", "split", "metric"), _NAME), **FIGURES})
 DIFFERENCES = METRICS.insert(3, pa.field("baseline", _NAME))
-JUDGMENT_ROWS = 1_000_000
 
 
 class Cell(NamedTuple):
@@ -30,6 +30,19 @@ class Cell(NamedTuple):
     method: str
     split: str
     metric: str
+
+
+class Judgments(NamedTuple):
+    """One method's judgments of some items."""
+
+    overall: Floats
+    by_variant: Mapping[str, Floats]
+    """On 0–1."""
+    has_probabilities: bool
+
+    def take(self, rows: Ints) -> "Judgments":
+        parts = {name: values[rows] for name, values in self.by_variant.items()}
+        return self._replace(overall=self.overall[rows], by_variant=parts)
 
 
 @dataclass(frozen=True)
@@ -44,18 +57,14 @@ class Outcome:
     recommended_method: str
     fitted: dict[str, Any] | None
     """What goes into the calibrator file, as plain JSON values. None writes no file."""
-    summary: str
-    """For the terminal, at most 100 columns wide."""
+    baseline: str
+    """The method that corrects nothing."""
     details: dict[str, Any] = field(default_factory=dict)
     """For run.json."""
-    baseline: str = "raw"
-    """The method that corrects nothing."""
-    scales: dict[str, Floats] = field(default_factory=dict)
-    """For scores, by range, each label's value."""
-
-    @property
-    def pairwise(self) -> bool:
-        return self.baseline == "raw"
+    scales: Mapping[str, Floats] = field(default_factory=dict)
+    """By variant whose labels have values, those values."""
+    gain: Estimate | None = None
+    """By how much the recommended method beat the default on the tuning split, where that is to be shown."""
 
     @property
     def has_probabilities(self) -> bool:
@@ -76,16 +85,27 @@ class Outcome:
     def variants(self) -> list[str]:
         return [variant for variant, method in self.values if method == self.baseline and variant != ALL]
 
+    @property
+    def human(self) -> Floats:
+        return self.item_index.human(self.criterion)
+
+    @property
+    def methods(self) -> list[str]:
+        """Those that were measured."""
+        return list(dict.fromkeys(cell.method for cell in self.metrics))
+
     def get(self, metric: str, method: str | None = None, variant: str = ALL) -> Estimate | None:
         """On the split to read, or on the other if it is only measured there. By default of the applied method."""
         cells = (Cell(variant, method or self.applied, split, metric) for split in (self.split, EVERY, TEST))
         return next((self.metrics[cell] for cell in cells if cell in self.metrics), None)
 
-    def judged(self, method: str) -> Judged:
+    def on_all(self, metric: str, variant: str = ALL) -> Estimate | None:
+        """Of the uncorrected judge. That was fitted on nothing, so every item counts."""
+        return self.metrics.get(Cell(variant, self.baseline, EVERY, metric))
+
+    def judgments(self, method: str) -> Judgments:
         parts = {variant: self.values[variant, method] for variant in self.variants if (variant, method) in self.values}
-        if not self.pairwise:
-            parts = dict(zip(parts, unit_scores(method, parts, self.scales), strict=True))
-        return Judged(self.pairwise, self.values[ALL, method], parts, not self.has_probabilities)
+        return Judgments(self.values[ALL, method], unit_scores(method, parts, self.scales), self.has_probabilities)
 
     @property
     def differences(self) -> dict[tuple[Cell, str], Estimate]:
@@ -97,17 +117,6 @@ class Outcome:
             if cell.method == method and (other := cell._replace(method=baseline)) in self.metrics
         }
 
-    def judgment_tables(self) -> Iterator[pa.Table]:
-        ids = self.item_index.ids.cast(pa.large_string())
-        splits = pa.array([TEST, TUNE]).take(self.item_index.tune.astype(np.int8))
-        for (variant, method), values in self.values.items():
-            for start in range(0, len(ids), JUDGMENT_ROWS):
-                rows = slice(start, start + JUDGMENT_ROWS)
-                names = [pa.repeat(name, len(values[rows])) for name in (self.criterion, variant, method)]
-                table = pa.table([ids[rows], *names, splits[rows], values[rows]], schema=JUDGMENTS)
-                judged = ~np.isnan(values[rows])
-                yield table if judged.all() else table.filter(judged)
-
     def metrics_table(self) -> pa.Table:
         return pa.Table.from_pylist([self._row(cell, figure) for cell, figure in self.metrics.items()], METRICS)
 
@@ -117,6 +126,20 @@ class Outcome:
 
     def _row(self, cell: Cell, estimate: Estimate) -> dict[str, Any]:
         return {"criterion": self.criterion, **cell._asdict(), **figures(estimate)}
+
+
+def write_judgments(out: Folder, outcomes: Iterable[Outcome]) -> None:
+    with out.table_writer("judgments.parquet", JUDGMENTS) as writer:
+        for outcome in outcomes:
+            values = {(outcome.criterion, *key): values for key, values in outcome.values.items()}
+            for table in judgment_rows(values, outcome.item_index.ids.cast(pa.large_string()), outcome.item_index.tune):
+                writer.write_table(table)
+
+
+def write_parts(out: Folder, name: str, parts: Sequence[pa.Table]) -> None:
+    """One table from each criterion's part. With no part there is no file."""
+    if parts:
+        out.write_table(f"{name}.parquet", pa.concat_tables(parts))
 
 
 def figures(estimate: Estimate) -> dict[str, Any]:

@@ -8,21 +8,29 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from judge_ray.arrays import ASSISTANT, MAIN
-from judge_ray.config.task import PAIRWISE, POINTWISE
 from judge_ray.errors import InputError
-from judge_ray.prompts.variants import ARRANGEMENTS, WORDS, Arrangement, Range
+from judge_ray.prompts.probes import PROBES
+from judge_ray.prompts.questions import SWITCHES
+from judge_ray.runs.provenance import Provenance
 
 TEXT = pa.large_string()
 KEYS = ("prompt", "criterion", "variant", "role")
 REQUIRED = ("id", "criterion", "variant", "role", "labels", "logprobs")
 PIECE_ROWS = 500_000
+PIECE_VALUES = 2_500_000
 
 
 @dataclass(frozen=True)
 class TableSurvey:
-    kind: str
     cells: list[tuple[str, str, str, str]]
     """Every (prompt, criterion, variant, role) that has rows, as the table spells them. No prompt is ""."""
+    rows: int
+    values: int
+    """How many log-probabilities the rows hold."""
+
+    def rows_with(self, values: int) -> int:
+        """How many rows hold about this many log-probabilities."""
+        return max(1, values * self.rows // max(self.values, 1))
 
     @property
     def criteria(self) -> list[str]:
@@ -31,12 +39,6 @@ class TableSurvey:
     @property
     def prompts(self) -> list[str]:
         return sorted({prompt for prompt, _, _, _ in self.cells})
-
-
-def describe(logprobs: ds.Dataset) -> tuple[str, list[str]]:
-    """The table's kind, `pointwise` or `pairwise`, and its criteria."""
-    found = survey(logprobs)
-    return found.kind, found.criteria
 
 
 def survey(logprobs: ds.Dataset) -> TableSurvey:
@@ -49,24 +51,16 @@ def survey(logprobs: ds.Dataset) -> TableSurvey:
         raise InputError("The table of log-probabilities has no rows. Run `judge-ray score` first, or name another.")
     if strange := {role for _, _, _, role in cells} - {MAIN, ASSISTANT}:
         raise InputError(f"The table has the role {min(strange)!r}. A role is {MAIN!r} or {ASSISTANT!r}.")
-    kinds = {PAIRWISE if "=" in variant else POINTWISE for _, _, variant, _ in cells}
-    variants = in_order({variant_name(variant) for _, _, variant, _ in cells}) if len(kinds) == 1 else []
-    if not variants:
-        raise InputError("The table mixes score ranges with arrangements of pairs. Reduce each task's rows apart.")
-    return TableSurvey(kinds.pop(), sorted(cells))
+    return TableSurvey(sorted(cells), logprobs.count_rows(), sum(map(_count_values, logprobs.get_fragments())))
 
 
-def variant_name(text: str) -> str:
-    """The usual spelling of a variant."""
-    if text == WORDS:
-        return text
-    return Arrangement.parse(text).name if "=" in text else Range.parse(text).name
-
-
-def in_order(variants: set[str]) -> list[str]:
-    """Arrangements in their usual order, or ranges from the lowest."""
-    named = [name for name in (*(arrangement.name for arrangement in ARRANGEMENTS), WORDS) if name in variants]
-    return named + sorted(variants - set(named), key=Range.parse)
+def _count_values(fragment: ds.Fragment) -> int:
+    """A Parquet file's footer has the count, so none of its values is read."""
+    if not isinstance(fragment, ds.ParquetFileFragment):
+        return sum(len(pc.list_flatten(batch[0])) for batch in fragment.to_batches(columns=["logprobs"]))
+    groups = map(fragment.metadata.row_group, range(fragment.metadata.num_row_groups))
+    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+    return sum(chunk.num_values for chunk in chunks if chunk.path_in_schema.startswith("logprobs."))
 
 
 def distinct_ids(logprobs: ds.Dataset, where: ds.Expression) -> pa.Array:
@@ -135,3 +129,17 @@ def _check_schema(schema: pa.Schema) -> None:
             raise InputError(f"The table's `{name}` is of type {stored}. Each row needs a list of {content}.")
     if pa.types.is_floating(schema.field("id").type):
         raise InputError("The table's `id` holds floats. Store ids as text or as integers.")
+
+
+def audited_prompt(found: TableSurvey, template: str, provenance: Provenance) -> str:
+    candidates = [prompt for prompt in found.prompts if prompt not in PROBES]
+    plain = [prompt for prompt in candidates if prompt not in SWITCHES] or candidates
+    wanted = provenance.template or template
+    if wanted in candidates:
+        return wanted
+    if plain == [""] or (len(plain) == 1 and provenance.template is None):
+        return plain[0]
+    raise InputError(
+        f"The table's `prompt` column holds {found.prompts}, and not {wanted!r}. "
+        "Name the one to audit as task.template."
+    )

@@ -2,25 +2,14 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from judge_ray.data.later_labels import ESCALATED, ID_PREFIX
-from judge_ray.reduce.outcome import Outcome
 from judge_ray.report.texts import TextsById
 from judge_ray.runs.folder import Folder
-from judge_ray.tasks.pairwise.escalation import to_label
 
 EXPORT = "to_label.csv"
 FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
-
-
-def ids_to_label(outcomes: Mapping[str, Outcome], limit: int) -> tuple[list[str], int]:
-    """At most `limit` ids, each criterion's least confident in turn, and how many there are in all."""
-    places: dict[str, int] = {}
-    for outcome in outcomes.values():
-        for place, id in enumerate(outcome.item_index.ids.take(to_label(outcome)).to_pylist()):
-            places[id] = min(place, places.get(id, place))
-    return sorted(places, key=places.__getitem__)[:limit], len(places)
 
 
 def write_export(

@@ -1,19 +1,16 @@
 """What a page is made of."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from judge_ray.analyses.finding import Unit, enough
-from judge_ray.arrays import Floats
+from judge_ray.analyses.finding import FIGURE, enough
 from judge_ray.metrics.intervals import Estimate
 from judge_ray.reduce.outcome import Outcome
 from judge_ray.report.charts import Chart
 
-FIGURE = Unit(digits=3)
-BINS = 10
 MEANINGS = {
     "accuracy": "how often the verdict is people's",
     "accuracy_single": "the same from one pass",
@@ -66,21 +63,18 @@ def entry(estimate: Estimate | None) -> Entry:
         return Entry("–")
     if not np.isfinite(estimate.value):
         return Entry("undefined")
-    interval = " to ".join(map(FIGURE.number, estimate.interval())) if enough(estimate) else "too few to tell"
-    return Entry(FIGURE.number(estimate.value), interval)
+    interval = FIGURE.interval(estimate) if enough(estimate) else "too few to tell"
+    return Entry(FIGURE.value(estimate), interval)
 
 
-def methods_of(outcome: Outcome) -> list[str]:
-    return list(dict.fromkeys(cell.method for cell in outcome.metrics))
-
-
-def methods_table(outcome: Outcome, metrics: Sequence[str]) -> Table:
-    """Leaves out the metrics that no method has."""
-    methods = methods_of(outcome)
+def methods_section(outcome: Outcome, charts: Iterable[Chart], metrics: Sequence[str]) -> Section:
+    """Its table leaves out the metrics that no method has."""
+    methods = outcome.methods
     columns = {metric: [outcome.get(metric, method) for method in methods] for metric in metrics}
     shown = {name: found for name, found in columns.items() if any(one and np.isfinite(one.value) for one in found)}
     rows = [[Entry(method), *(entry(found[at]) for found in shown.values())] for at, method in enumerate(methods)]
-    return Table(["method", *shown], rows, outcome.applied)
+    lead = f"Each method on the split “{outcome.split}”, with 95% intervals. The one to use is marked."
+    return Section("Methods", lead, list(charts), [Table(["method", *shown], rows, outcome.applied)])
 
 
 def estimates_table(header: Sequence[str], rows: Sequence[tuple[Sequence[str], Mapping[str, Estimate]]]) -> Table:
@@ -88,16 +82,3 @@ def estimates_table(header: Sequence[str], rows: Sequence[tuple[Sequence[str], M
     metrics = list(dict.fromkeys(metric for _, figures in rows for metric in figures))
     body = [[*map(Entry, names), *(entry(figures.get(metric)) for metric in metrics)] for names, figures in rows]
     return Table([*header, *metrics], body)
-
-
-def binned(x: Floats, y: Floats, bins: int = BINS) -> tuple[Floats, Floats]:
-    """The means of both, in bins of `x` of equal count, of about twenty rows or more. NaN rows are left out."""
-    known = ~np.isnan(x + y)
-    x, y = x[known], y[known]
-    if not len(x):
-        return x, y
-    cuts = np.linspace(0, 1, int(np.clip(len(x) // 20, 2, bins)) + 1)[1:-1]
-    index = np.searchsorted(np.quantile(x, cuts), x)
-    counts = np.bincount(index)
-    means = [np.bincount(index, values)[counts > 0] / counts[counts > 0] for values in (x, y)]
-    return means[0], means[1]

@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
+from judge_ray.analyses.analyst import Wording
 from judge_ray.analyses.breakdown import Slice
 from judge_ray.analyses.leaderboard import EQUAL_LENGTH, JUDGE, PEOPLE, Leaderboard
 from judge_ray.reduce.outcome import Outcome
@@ -13,12 +14,12 @@ from judge_ray.report.parts import Entry, Section, Table, entry, estimates_table
 HEADINGS = {JUDGE: "by the judge", EQUAL_LENGTH: "at equal length", PEOPLE: "by people (estimated)"}
 
 
-def leaderboard_section(outcome: Outcome, board: Leaderboard) -> Section:
+def leaderboard_section(outcome: Outcome, board: Leaderboard, wording: Wording) -> Section:
     if not board.systems:
         return Section("Leaderboard", " ".join(board.notes))
-    measure = "Bradley–Terry strengths in log-odds" if outcome.pairwise else "Mean scores"
     lead = [
-        f"{measure}, by the method {outcome.applied}, on all items. The rank is the span that the data allow.",
+        f"{wording.standings}, by the method {outcome.applied}, on all items.",
+        "The rank is the span that the data allow.",
         "Equal length also removes any real merit that comes with length." * (EQUAL_LENGTH in board.columns),
         "People's view is a prediction-powered estimate, on their scale." * (PEOPLE in board.columns),
         *board.notes,
@@ -26,7 +27,7 @@ def leaderboard_section(outcome: Outcome, board: Leaderboard) -> Section:
     ranks = [Entry(f"{best}" if best == worst else f"{best}–{worst}") for best, worst in board.ranks[JUDGE]]
     counts = [Entry(f"{estimate.n:,}") for estimate in board.columns[JUDGE]]
     columns = [list(map(Entry, board.systems)), ranks, counts, *(_with_bars(board, name) for name in board.columns)]
-    header = ["system", "rank", "pairs" if outcome.pairwise else "items", *map(HEADINGS.__getitem__, board.columns)]
+    header = ["system", "rank", wording.items, *map(HEADINGS.__getitem__, board.columns)]
     return Section(
         "Leaderboard", " ".join(filter(None, lead)), tables=[Table(header, list(zip(*columns, strict=True)))]
     )

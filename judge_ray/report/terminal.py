@@ -3,8 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-import numpy as np
-
+from judge_ray.analyses.finding import FIGURE
 from judge_ray.metrics.intervals import Estimate
 
 WIDTH = 100
@@ -14,10 +13,8 @@ def figure(estimate: Estimate | None) -> str:
     """Such as `0.331 [0.120, 0.514]`."""
     if estimate is None:
         return "-"
-    if not np.isfinite(estimate.value):
-        return "undefined"
-    low, high = estimate.interval()
-    return f"{estimate.value:z.3f}" + ("" if np.isnan(low) else f" [{low:z.3f}, {high:z.3f}]")
+    interval = FIGURE.interval(estimate, ", ")
+    return (FIGURE.value(estimate) + (interval and f" [{interval}]")).replace("−", "-")
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

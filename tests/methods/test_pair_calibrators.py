@@ -8,8 +8,9 @@ from scipy.special import expit, log_expit, logit, softmax
 
 from judge_ray.errors import InputError
 from judge_ray.methods.label_prior import ContentFree, PriDe
+from judge_ray.methods.method import Unavailable
 from judge_ray.methods.noa import NOA, TERMS, Loss, consistency
-from judge_ray.methods.odds import PairCalibrator, Unavailable
+from judge_ray.methods.odds import PairCalibrator
 from judge_ray.methods.per_format import FORMS, PerFormat
 from tests.simulate_pairwise import BIASED, FAIR, accuracy, kappa, mirrored, only
 
@@ -168,6 +169,6 @@ def test_bad_arrays_are_refused_with_what_is_needed(name):
 
 
 def test_calibrators_import_neither_ray_nor_torch_nor_hydra():
-    modules = ", ".join(f"judge_ray.methods.{name}" for name in ("noa", "per_format", "label_prior", "pairwise_policy"))
+    modules = "judge_ray.methods.pairwise, judge_ray.tasks.pairwise.policy"
     code = f"import sys, {modules}; print(sorted({{'ray', 'torch', 'hydra'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

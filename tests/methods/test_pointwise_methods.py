@@ -8,13 +8,15 @@ import pytest
 from scipy.special import log_softmax, softmax
 from scipy.stats import spearmanr
 
-from judge_ray.methods.aligned import Alignment
-from judge_ray.methods.contrastive import Contrast, Search
-from judge_ray.methods.pointwise import METHODS, ScoreCalibrator
+from judge_ray.methods.aligned import Aligned
+from judge_ray.methods.contrastive import Contrast, Contrastive
+from judge_ray.methods.pointwise import ScoreCalibrator
+from judge_ray.methods.score_method import Labelled, ScoreSample
 from judge_ray.methods.scores import expected, greedy
 from judge_ray.methods.selection import choose, cross_fit
 from judge_ray.methods.unknown import fill_unknown
 from judge_ray.metrics.intervals import Blocks
+from judge_ray.tasks import method_names, task_for
 
 SCALE = np.arange(1.0, 6.0)
 
@@ -38,8 +40,8 @@ def test_the_contrast_equals_the_papers_formula_over_the_whole_vocabulary(lam, t
 
 
 def tuned(main, assistant, human, **search):
-    calibrator = ScoreCalibrator.fit(main, dict.fromkeys(main, SCALE), Contrast())
-    return calibrator.tuned(main, assistant, human, Search(**search)).contrasts["contrastive_expected"]
+    sample = ScoreSample(main, dict.fromkeys(main, SCALE), True, Labelled(main, assistant, human))
+    return Contrastive(**search).learn(sample).contrasts
 
 
 def test_tuning_finds_a_planted_weight_and_keeps_a_given_setting():
@@ -76,21 +78,21 @@ def test_prior_removes_any_constant_lean():
 @pytest.mark.parametrize("seed", range(10))
 def test_alignment_equates_distributions_and_keeps_the_order_of_new_scores(seed):
     rng = np.random.default_rng(seed)
-    scores = {name: rng.beta(*rng.uniform(0.5, 8, 2), size=150) for name in "abc"}
-    alignment = Alignment.fit(scores)
-    mean_quantiles = np.mean([np.sort(values) for values in scores.values()], axis=0)
-    for name, values in scores.items():
-        assert np.sort(alignment.transform(name, values)) == pytest.approx(mean_quantiles)
-        mapped = alignment.transform(name, np.linspace(0, 1, 500))
+    scores = {f"0-{top}": top * rng.beta(*rng.uniform(0.5, 8, 2), size=150) for top in (1, 2, 3)}
+    aligned = Aligned().fit(scores)
+    mean_quantiles = np.mean([np.sort(values) / top for top, values in enumerate(scores.values(), 1)], axis=0)
+    for top, (name, values) in enumerate(aligned.transform(scores).items(), 1):
+        assert np.sort(values) == pytest.approx(mean_quantiles)
+        mapped = aligned.transform({name: np.linspace(0, top, 500)})[name]
         assert (np.diff(mapped) > 0).all() and mapped[0] >= 0 and mapped[-1] <= 1
 
 
 def test_tied_scores_are_aligned_to_the_mean_of_their_quantiles():
-    alignment = Alignment.fit({"flat": np.full(4, 1.0), "spread": np.array([0.0, 0.2, 0.4, 0.6])})
-    assert alignment.transform("flat", np.array([1.0])) == pytest.approx([0.65])
+    aligned = Aligned().fit({"0-1": np.full(4, 1.0), "0-5": [0, 1, 2, 3]})
+    assert aligned.transform({"0-1": [1]})["0-1"] == pytest.approx([0.65])
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", method_names(task_for("pointwise")))
 def test_a_calibrator_scores_the_same_after_json_and_gives_no_score_for_nan(method):
     main, assistant = logprobs(0), logprobs(1)
     fitted = ScoreCalibrator.fit({"1-5": main}, {"1-5": SCALE}, Contrast(1, 3))
@@ -126,5 +128,6 @@ def test_the_default_stays_unless_a_rival_gains_more_than_noise(gain, noise, win
 
 
 def test_calibrators_and_policies_import_neither_ray_nor_torch_nor_hydra():
-    code = "import sys, judge_ray.methods.policy; print({'ray', 'torch', 'hydra'} & set(sys.modules))"
+    modules = "judge_ray.methods.pointwise, judge_ray.tasks.pointwise.policy"
+    code = f"import sys, {modules}; print({{'ray', 'torch', 'hydra'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -5,10 +5,10 @@ import pytest
 from scipy.special import expit
 from statsmodels.stats import inter_rater
 
-from judge_ray.methods.odds import TOWARD_A
 from judge_ray.metrics.intervals import Blocks
 from judge_ray.metrics.pair_accuracy import accuracy, brier, ece, rstd
 from judge_ray.metrics.pair_consistency import probability_consistency, verdict_consistency
+from judge_ray.prompts.variants import TOWARD_A
 from tests.simulate_pairwise import BIASED, Judge, mirrored, only
 
 EVERY = [0, 1, 2, 3]

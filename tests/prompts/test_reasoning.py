@@ -11,12 +11,13 @@ from tokenizers import Tokenizer
 from judge_ray.commands.resolve import resolve
 from judge_ray.commands.stages import input_for
 from judge_ray.engines import Unanswered
-from judge_ray.prompts.questions import questions, reads
+from judge_ray.prompts.questions import reads
 from judge_ray.scoring.job import make_job
 from judge_ray.scoring.judge import Judge
 from judge_ray.scoring.lookup import CacheLookup
 from judge_ray.scoring.store import ROWS
 from judge_ray.scoring.view import logprob_rows
+from judge_ray.tasks import questions
 from tests.scripted import CHAT, make_model
 
 TURN = "<|im_start|>assistant\n"

@@ -1,4 +1,4 @@
-"""Past `method.max_rows`, a sample is reduced and Ray Data judges every item."""
+"""Past `method.max_rows` or a limit on values, a sample is reduced and Ray Data judges every item."""
 
 import numpy as np
 import pandas as pd
@@ -7,8 +7,8 @@ import pytest
 
 import judge_ray
 from judge_ray.config.method import MethodConfig
-from judge_ray.methods.policy import load_policy
 from judge_ray.runs.folder import Folder
+from judge_ray.tasks import load_policy
 from tests import scripted
 from tests.simulate_pointwise import Pair
 
@@ -52,6 +52,17 @@ def test_another_tools_table_in_any_order(tmp_path):
             np.testing.assert_allclose(found["value"], values)
 
 
+@pytest.mark.parametrize(("scale", "sampled"), [("1-5", False), ("0-100", True)])
+def test_the_values_in_a_table_decide_whether_it_is_too_large_and_not_its_rows(scale, sampled, tmp_path, monkeypatch):
+    monkeypatch.setattr("judge_ray.reduce.distributed.MAX_VALUES", 10_000)
+    table, items = Pair(assistant=None, ranges=(scale,)).sample(groups=50)
+    pq.write_table(table, tmp_path / "table.parquet")
+    unlabelled = items.drop_columns("human.coherence")
+    run = judge_ray.command("reduce", unlabelled, logprobs=tmp_path / "table.parquet", output=tmp_path / "run")
+    assert (run.judgments["id"].nunique() < 400) == sampled == ("10,000 log-prob" in " ".join(run.summary.split()))
+    assert not sampled or every_judgment(run)[0]["id"].nunique() == 400
+
+
 def test_an_audit_of_pairs_and_then_the_same_in_memory(tmp_path):
     path = scripted.write_jsonl(tmp_path / "pairs.jsonl", scripted.pairs(300))
     judge = scripted.judge(tmp_path, assistant=False)
@@ -63,4 +74,4 @@ def test_an_audit_of_pairs_and_then_the_same_in_memory(tmp_path):
 
     run = judge_ray.command("reduce", None, "method.max_rows=2000", output=tmp_path / "run")
     assert run.judgments["id"].nunique() == 300
-    assert not list((tmp_path / "run" / "all_judgments").iterdir())
+    assert not list((tmp_path / "run").glob("all_judgments/*"))

@@ -7,6 +7,8 @@ from judge_ray.config.data import DataConfig
 from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
 from judge_ray.reduce.item_index import index_items
+from judge_ray.reduce.reducer import ReduceSettings
+from judge_ray.runs.provenance import Provenance
 from tests.simulate_pointwise import text
 
 
@@ -15,8 +17,13 @@ def items(groups, size=4, **columns):
     return pa.table({"id": text(row), "group": text(row // size), **columns})
 
 
-def item_index(table, **config):
-    return index_items(table["id"].combine_chunks(), table, Config(**config))[0]
+def indexed(ids, table, **settings):
+    given = ReduceSettings.of(Config(**settings), Provenance())
+    return index_items(ids, table, given.seed, given.method.tune_share, given.narrowed)
+
+
+def item_index(table, **settings):
+    return indexed(table["id"].combine_chunks(), table, **settings)[0]
 
 
 def tuning_groups(found):
@@ -63,13 +70,13 @@ def test_a_mapped_split_wins():
 @pytest.mark.parametrize("side", ["tune", "test"])
 def test_a_mapped_split_with_one_side_gives_way_and_says_so(side):
     table = items(10, 1, split=[side] * 10)
-    found, notes = index_items(table["id"].combine_chunks(), table, Config())
+    found, notes = indexed(table["id"].combine_chunks(), table)
     assert found.tune.sum() == 5 and "one side" in notes[0]
 
 
 def test_a_mapped_split_that_cuts_groups_is_pointed_out():
     table = items(3, 2, split=["tune", "test"] * 3)
-    assert "3 groups on both sides" in index_items(table["id"].combine_chunks(), table, Config())[1][0]
+    assert "3 groups on both sides" in indexed(table["id"].combine_chunks(), table)[1][0]
 
 
 def test_a_bounded_fit_takes_whole_tuning_groups():
@@ -81,5 +88,5 @@ def test_a_bounded_fit_takes_whole_tuning_groups():
 def test_ids_that_the_data_lacks_are_named_unless_the_data_was_narrowed():
     ids = pa.array(["0", "1", "stray"])
     with pytest.raises(InputError, match="stray"):
-        index_items(ids, items(2), Config())
-    assert index_items(ids, items(2), Config(data=DataConfig(limit=8)))[0].ids.to_pylist() == ["0", "1"]
+        indexed(ids, items(2))
+    assert indexed(ids, items(2), data=DataConfig(limit=8))[0].ids.to_pylist() == ["0", "1"]

@@ -9,10 +9,11 @@ from judge_ray.config.task import TaskConfig
 from judge_ray.errors import InputError
 from judge_ray.reduce.criterion_data import LogprobSource
 from judge_ray.reduce.item_index import index_items
-from judge_ray.reduce.stage import reduce_table
-from judge_ray.reduce.survey import describe, survey
+from judge_ray.reduce.survey import survey
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.provenance import Provenance
+from judge_ray.tasks import task_for, task_of_table
+from tests.reducing import reduce_table
 from tests.simulate_pointwise import Pair, reduce
 
 LOGS = np.log([0.2, 0.3, 0.5]).tolist()
@@ -33,8 +34,11 @@ def means(reduction, variant="1-3"):
 
 
 def test_the_kind_and_criteria_come_from_the_table():
-    assert describe(ds.dataset(table(row("a"), row("a", criterion="b")))) == ("pointwise", ["b", "c"])
-    assert describe(ds.dataset(table(row("a", variant="A=a,B=b")))) == ("pairwise", ["c"])
+    assert task_of_table(ds.dataset(table(row("a"), row("a", criterion="b"))), Config()) == (
+        task_for("pointwise"),
+        ["b", "c"],
+    )
+    assert task_of_table(ds.dataset(table(row("a", variant="A=a,B=b"))), Config()) == (task_for("pairwise"), ["c"])
 
 
 @pytest.mark.parametrize(
@@ -119,8 +123,8 @@ def test_only_the_audited_prompt_is_scored(tmp_path):
 def test_extras_are_aligned_with_the_items_and_probes_keep_their_own_rows():
     rows = [row("a", prompt="t"), row("b", prompt="t"), row("b", prompt="instructed"), row("x", prompt="contextual")]
     logprobs = ds.dataset(table(*rows))
-    source = LogprobSource(logprobs, survey(logprobs), "t", TaskConfig())
-    data, _ = source.load("c", index_items(source.ids("t"), None, Config())[0])
+    source = LogprobSource(logprobs, survey(logprobs), "t", TaskConfig(), task_for("pointwise").reducer)
+    data, _ = source.load("c", index_items(source.ids("t"), None, seed=0)[0])
     np.testing.assert_array_equal(data.extras["instructed"]["c", "1-3", "main"], [[np.nan] * 3, LOGS])
     np.testing.assert_array_equal(data.probes["contextual"]["c", "1-3", "main"], [LOGS])
 

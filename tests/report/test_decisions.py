@@ -8,9 +8,10 @@ from judge_ray.analyses.gate import check_gate, read_rules
 from judge_ray.commands.resolve import resolve
 from judge_ray.config.task import TaskConfig
 from judge_ray.errors import InputError
-from judge_ray.prompts.questions import questions, reads
+from judge_ray.prompts.questions import reads
 from judge_ray.prompts.tampering import FILLER
-from judge_ray.runs.run import ITEM_INDEX
+from judge_ray.runs.record import ITEM_INDEX
+from judge_ray.tasks import questions
 from tests.running import record
 from tests.simulate_biases import BIASED, Planted
 

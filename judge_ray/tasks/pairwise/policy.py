@@ -14,26 +14,24 @@ from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
 from judge_ray.methods.close_calls import Route, too_close
 from judge_ray.methods.odds import PairCalibrator, judged
-from judge_ray.methods.pair_odds import Answers, PairOdds, names
+from judge_ray.methods.pair_odds import Answers, PairOdds, arrangement_names
 from judge_ray.prompts.variants import ALL, ARRANGEMENTS, Arrangement
 from judge_ray.runs.calibrators import SavedCalibrator, reading
 from judge_ray.runs.provenance import Provenance
 
 
 @dataclass(frozen=True)
-class Recipe:
+class RoutedCalibrator:
     """Everything that one method needs to judge a new pair."""
 
     calibrator: PairCalibrator
-    contrast: float
-    """The assistant's weight. With 0 it isn't run."""
     route: Route
 
     def to_json(self) -> dict[str, Any]:
         return {
             "curves": self.calibrator.to_json(),
-            "contrast": self.contrast,
-            "passes": names(self.route.columns),
+            "contrast": self.calibrator.contrast,
+            "passes": arrangement_names(self.route.columns),
             "threshold": self.route.threshold,
         }
 
@@ -41,7 +39,9 @@ class Recipe:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         columns = [ARRANGEMENTS.index(Arrangement.parse(name)) for name in saved["passes"]]
         route = Route(columns, None if saved["threshold"] is None else float(saved["threshold"]))
-        return cls(PairCalibrator.from_json(saved["curves"]), float(saved["contrast"]), route)
+        calibrator = PairCalibrator.from_json(saved["curves"])
+        calibrator.contrast = float(saved["contrast"])
+        return cls(calibrator, route)
 
 
 def shows_a_first(responses_a: Sequence[str], responses_b: Sequence[str]) -> Bools:
@@ -60,8 +60,8 @@ class PairwisePolicy:
         self.provenance: Provenance = calibrators[0].provenance
         self.labels = {variant: labels for saved in calibrators for variant, labels in saved.labels.items()}
         """By variant, the order of the readings' columns."""
-        self.recipes: dict[str, tuple[str, Recipe]] = {}
-        """By criterion, the method's name and its recipe."""
+        self.routed: dict[str, tuple[str, RoutedCalibrator]] = {}
+        """By criterion, the method's name, its calibrator and its route."""
         for saved in calibrators:
             with reading(saved.file_name):
                 method, offered = config.use or saved.fitted["applied"], saved.fitted["methods"]
@@ -69,7 +69,7 @@ class PairwisePolicy:
                     raise InputError(
                         f"{saved.criterion}'s audit doesn't allow method.use={method}. Choose from {list(offered)}."
                     )
-                self.recipes[saved.criterion] = method, Recipe.from_json(offered[method])
+                self.routed[saved.criterion] = method, RoutedCalibrator.from_json(offered[method])
 
     def prepare(self, items: pa.Table) -> pa.Table:
         responses = (items[name].fill_null("").to_pylist() for name in ("response_a", "response_b"))
@@ -79,24 +79,24 @@ class PairwisePolicy:
         """Includes prompts that are already known. `a_first` is from `shows_a_first`; without it, `a` opens."""
         a_first = np.ones(n, dtype=bool) if a_first is None else a_first
         wanted = {}
-        for criterion, (_, recipe) in self.recipes.items():
-            passes, route = self._passes(readings, criterion, n), recipe.route
+        for criterion, (_, chosen) in self.routed.items():
+            passes, route = self._passes(readings, criterion, n), chosen.route
             opens = a_first[:, None] == [ARRANGEMENTS[column].a_first for column in route.columns]
             close = (opens & ~np.isnan(passes.odds) & ~route.settles(passes)).any(axis=1)
             needs = opens | close[:, None] | (route.threshold is None)
-            for variant, rows in zip(names(route.columns), needs.T, strict=True):
-                for role in (MAIN, ASSISTANT) if recipe.contrast else (MAIN,):
+            for variant, rows in zip(arrangement_names(route.columns), needs.T, strict=True):
+                for role in (MAIN, ASSISTANT) if chosen.calibrator.contrast else (MAIN,):
                     wanted[criterion, variant, role] = rows
         return wanted
 
     def decide(self, readings: Readings) -> pa.Table:
         """With several criteria, each column's name begins with the criterion's, as in `safety_verdict`."""
         columns: dict[str, pa.Array] = {}
-        for criterion in self.recipes:
+        for criterion in self.routed:
             passes = self._passes(readings, criterion)
             pooled, unknown = passes.pooled(), ~self._finished(passes, criterion)
             side = pa.array(np.nan_to_num(pooled.sides).astype(np.int8) + 1, mask=unknown)
-            prefix = f"{criterion}_" if len(self.recipes) > 1 else ""
+            prefix = f"{criterion}_" if len(self.routed) > 1 else ""
             columns |= {
                 f"{prefix}verdict": pa.array(["b", "tie", "a"]).take(side),
                 f"{prefix}probability": pa.array(expit(pooled.odds), mask=unknown),
@@ -108,23 +108,23 @@ class PairwisePolicy:
     def judgments(self, readings: Readings) -> dict[tuple[str, str, str], Floats]:
         """As in an audit, `all` pools every arrangement that the readings have, and not only the route's."""
         values = {}
-        for criterion, (method, recipe) in self.recipes.items():
-            every, route = self._pair_odds(readings, criterion), recipe.route.columns
+        for criterion, (method, chosen) in self.routed.items():
+            every, route = self._pair_odds(readings, criterion), chosen.route.columns
             columns = sorted({*route, *judged(every.odds)})
-            for variant, column in zip(names(columns), columns, strict=True):
+            for variant, column in zip(arrangement_names(columns), columns, strict=True):
                 values[criterion, variant, method] = expit(every.odds[:, column])
             pooled = np.where(self._finished(every[:, route], criterion), every.pooled().odds, np.nan)
             values[criterion, ALL, method] = expit(pooled)
         return values
 
     def _pair_odds(self, readings: Readings, criterion: str, n: int | None = None) -> PairOdds:
-        recipe, pairs = self.recipes[criterion][1], max(map(len, readings.values()), default=0) if n is None else n
-        return Answers.read(readings, criterion, pairs, recipe.contrast).pair_odds(recipe.calibrator)
+        chosen, pairs = self.routed[criterion][1], max(map(len, readings.values()), default=0) if n is None else n
+        return Answers.read(readings, criterion, pairs, chosen.calibrator.contrast).pair_odds(chosen.calibrator)
 
     def _passes(self, readings: Readings, criterion: str, n: int | None = None) -> PairOdds:
-        return self._pair_odds(readings, criterion, n)[:, self.recipes[criterion][1].route.columns]
+        return self._pair_odds(readings, criterion, n)[:, self.routed[criterion][1].route.columns]
 
     def _finished(self, passes: PairOdds, criterion: str) -> Bools:
         """A close call whose second pass failed gets no verdict."""
-        settled = self.recipes[criterion][1].route.settles(passes).any(axis=1)
+        settled = self.routed[criterion][1].route.settles(passes).any(axis=1)
         return np.asarray(settled | ~np.isnan(passes.odds).any(axis=1))

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from judge_ray.arrays import Bools, Floats, Ints
-from judge_ray.methods.scores import unit_scores
+from judge_ray.arrays import MAIN, Bools, Floats, Ints
+from judge_ray.config.task import TaskConfig
+from judge_ray.methods.pointwise import unit_scores
+from judge_ray.methods.policy import TEST
+from judge_ray.methods.scores import expected, greedy, to_unit
 from judge_ray.metrics import correlation
 from judge_ray.metrics.extremes import average, lowest, spread
 from judge_ray.metrics.icc import icc
 from judge_ray.metrics.intervals import SHARE, Blocks, Estimate
-from judge_ray.prompts.variants import ALL
-from judge_ray.reduce.item_index import TEST, ItemIndex
+from judge_ray.prompts.variants import ALL, WORDS, Range
+from judge_ray.reduce.criterion_data import CriterionData
+from judge_ray.reduce.extras import TAMPERED, tampering_metrics, template_metrics
+from judge_ray.reduce.item_index import ItemIndex
 from judge_ray.reduce.outcome import Cell
 
 Scores = Mapping[str, Mapping[str, Floats]]
@@ -60,7 +65,7 @@ def measure(
         for method, by_variant in scores.items():
             if split == TEST or method not in tuned:
                 units = unit_scores(method, {variant: by_variant[variant][rows] for variant in scales}, scales)
-                found = (*_range_bias(dict(zip(scales, units, strict=True)), blocks), *_agreement(by_variant, labelled))
+                found = (*_range_bias(units, blocks), *_agreement(by_variant, labelled))
                 metrics |= {Cell(variant, method, split, metric): estimate for variant, metric, estimate in found}
     return metrics
 
@@ -95,3 +100,35 @@ def _agreement(scores: Mapping[str, Floats], labelled: _Labelled) -> Figures:
     if by_range := [found[variant]["spearman"] for variant in found if variant != ALL]:
         for name, summarise in (("mean", average), ("worst", lowest), ("spread", spread)):
             yield ALL, f"spearman_{name}", summarise(by_range)
+
+
+def measure_extra_ranges(data: CriterionData, scales: Mapping[str, Floats], baseline: str) -> dict[Cell, Estimate]:
+    """An item counts for a prompt if it has that prompt's answer in every range that was asked."""
+    blocks = Blocks.of(data.item_index.groups)
+    metrics: dict[Cell, Estimate] = {}
+    for prompt, readings in data.extras.items():
+        asked = {v: readings[data.criterion, v, MAIN] for v in scales if (data.criterion, v, MAIN) in readings}
+        if not asked:
+            continue
+        sides = ({variant: data.logprobs(variant) for variant in asked}, asked)
+        before, after = (
+            np.column_stack([to_unit(expected(side[v], scales[v]), scales[v]) for v in asked]) for side in sides
+        )
+        shift = (after - before).mean(axis=1)
+        if prompt in TAMPERED:
+            was, now = (
+                np.column_stack([greedy(side[v], scales[v]) == scales[v].max() for v in asked]) for side in sides
+            )
+            metrics |= tampering_metrics(prompt, baseline, shift, (~was).sum(axis=1), (~was & now).sum(axis=1), blocks)
+        else:
+            metrics |= template_metrics(prompt, shift, np.abs(after - before).mean(axis=1), blocks)
+    return metrics
+
+
+def label_values(variant: str, task: TaskConfig) -> Floats:
+    """From the lowest."""
+    return np.array(sorted(task.words.values()) if variant == WORDS else Range.parse(variant).labels, np.float64)
+
+
+def by_variant_and_method(scores: Scores) -> dict[tuple[str, str], Floats]:
+    return {(variant, method): values for method in scores for variant, values in scores[method].items()}

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from judge_ray.arrays import ASSISTANT, MAIN, Bools, Floats, Key, Readings
+from judge_ray.arrays import Bools, Floats, Key, Readings
 from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
-from judge_ray.methods.pointwise import CONTRASTIVE, ScoreCalibrator
-from judge_ray.methods.scores import overall, unit_scores
+from judge_ray.methods.pointwise import ScoreCalibrator, with_overall
 from judge_ray.methods.unknown import floored
 from judge_ray.prompts.variants import ALL
 from judge_ray.runs.calibrators import SavedCalibrator, reading
@@ -29,7 +28,7 @@ class _Scorer:
         with reading(saved.file_name):
             calibrator = ScoreCalibrator.from_json(saved.fitted)
             method = config.use or saved.recommended_method
-            _check("use", method, calibrator.methods, saved.criterion)
+            _check("use", method, list(calibrator.methods), saved.criterion)
             variant = config.range or saved.fitted["best_variant"][method]
             _check("range", variant, [*calibrator.scales, ALL], saved.criterion)
             scorer = cls(saved.criterion, calibrator, method, variant)
@@ -43,7 +42,7 @@ class _Scorer:
 
     @property
     def keys(self) -> list[Key]:
-        roles = (MAIN, ASSISTANT) if self.method in CONTRASTIVE else (MAIN,)
+        roles = self.calibrator.methods[self.method].roles
         return [(self.criterion, variant, role) for variant in self.variants for role in roles]
 
     def scores(self, readings: Readings, n: int) -> dict[str, Floats]:
@@ -54,9 +53,7 @@ class _Scorer:
                 scores[variant] = self.calibrator.transform(self.method, variant, *(floored(readings[k]) for k in keys))
             else:
                 scores[variant] = np.full(n, np.nan)
-        if self.variant == ALL:
-            scores[ALL] = overall(unit_scores(self.method, scores, self.calibrator.scales))
-        return scores
+        return with_overall(self.method, scores, self.calibrator.scales) if self.variant == ALL else scores
 
 
 class PointwisePolicy:

@@ -5,11 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from judge_ray.arrays import Floats
+from judge_ray.config.report import ReportConfig
+from judge_ray.config.task import POINTWISE
+from judge_ray.metrics.bins import binned
 from judge_ray.metrics.intervals import ratio
 from judge_ray.prompts.variants import ALL
 from judge_ray.reduce.outcome import Outcome
 from judge_ray.report.charts import AFTER, BEFORE, PEOPLE, Chart, bars, dots, lines
-from judge_ray.report.parts import Section, binned, methods_of, methods_table
+from judge_ray.report.parts import Section, methods_section
+from judge_ray.tasks.pointwise.analyst import ScoreAnalyst
+from judge_ray.tasks.pointwise.summary import summarise
 
 MAX_BARS = 11
 CURVE_ITEMS = 50_000
@@ -18,33 +23,26 @@ METRICS = ("spearman_mean", "spearman_worst", "spearman_within", "spearman_syste
 ONE_SCALE = ("spearman", "kendall", "pearson", "spearman_within", "spearman_system", "mean_score")
 
 
-def sections(outcome: Outcome) -> Iterator[Section]:
-    yield Section(
-        "Score distributions",
-        "Where the scores fall, before correction (grey) and after it (blue), rounded to the nearest step. "
-        "Human labels are stretched from their lowest to their highest.",
-        list(_distributions(outcome)),
-    )
-    yield Section(
-        "Methods",
-        f"Each method on the split “{outcome.split}”, with 95% intervals. The one to use is marked.",
-        list(_comparisons(outcome)),
-        [methods_table(outcome, METRICS if len(outcome.scales) > 1 else ONE_SCALE)],
-    )
-    if curves := list(_curves(outcome)):
-        yield Section(
-            "Calibrators", "What each makes of the judge's score, on 0–1. The dotted line is no change.", curves
+class ScorePresenter:
+    kind, analyst, summary = POINTWISE, ScoreAnalyst(), staticmethod(summarise)
+
+    def sections(self, outcome: Outcome, settings: ReportConfig) -> Iterator[Section]:
+        lead = (
+            "Where the scores fall, before correction (grey) and after it (blue), rounded to the nearest step. "
+            "Human labels are stretched from their lowest to their highest."
         )
+        yield Section("Score distributions", lead, list(_distributions(outcome)))
+        yield methods_section(outcome, _comparisons(outcome), METRICS if len(outcome.scales) > 1 else ONE_SCALE)
+        if curves := list(_curves(outcome)):
+            lead = "What each makes of the judge's score, on 0–1. The dotted line is no change."
+            yield Section("Calibrators", lead, curves)
 
 
 def _distributions(outcome: Outcome) -> Iterator[Chart]:
     before = "greedy" if outcome.has_probabilities else outcome.baseline
-    methods = {before: (before, BEFORE)}
-    if outcome.applied != before:
-        methods[outcome.applied] = outcome.applied, AFTER
-    units = {name: outcome.judged(method).by_variant for name, (method, _) in methods.items()}
-    colours = [*(colour for _, colour in methods.values()), PEOPLE]
-    human = outcome.item_index.human(outcome.criterion)
+    units = {method: outcome.judgments(method).by_variant for method in (before, outcome.applied)}
+    colours = [*(BEFORE, AFTER)[: len(units)], PEOPLE]
+    human = outcome.human
     people = {} if np.isnan(human).all() else {"people": _stretched(human[~np.isnan(human)])}
     for variant, scale in outcome.scales.items():
         steps = min(MAX_BARS, len(scale) if outcome.has_probabilities else int(np.ptp(scale)) + 1)
@@ -69,14 +67,14 @@ def _stretched(values: Floats) -> Floats:
 
 
 def _comparisons(outcome: Outcome) -> Iterator[Chart]:
-    methods, variants = methods_of(outcome), outcome.variants or [ALL]
+    methods, variants = outcome.methods, outcome.variants or [ALL]
     agreement = {name: [outcome.get("spearman", method, name) for method in methods] for name in variants}
     if any(agreement[variants[0]]):
         yield dots("Agreement with people", methods, agreement, "Spearman's correlation")
     if len(variants) > 1:
         means = {name: [outcome.get("mean_score", method, name) for method in methods] for name in variants}
         yield dots("Mean score on each range", methods, means, "mean score, on 0–1", mark=np.nan)
-    rows, human = outcome.item_index.splits[outcome.split], outcome.item_index.human(outcome.criterion)
+    rows, human = outcome.item_index.splits[outcome.split], outcome.human
     if not np.isnan(human[rows]).all():
         points = {outcome.applied: binned(outcome.values[ALL, outcome.applied][rows], human[rows])}
         yield lines("Reliability: what a score means", points, "the judge's score", "mean human label", marker="o")
@@ -84,10 +82,10 @@ def _comparisons(outcome: Outcome) -> Iterator[Chart]:
 
 def _curves(outcome: Outcome) -> Iterator[Chart]:
     rows = slice(None, None, 1 + len(outcome.item_index) // CURVE_ITEMS)
-    plain = outcome.judged(outcome.baseline).by_variant
+    plain = outcome.judgments(outcome.baseline).by_variant
     for method in CALIBRATORS:
         if (ALL, method) in outcome.values:
-            mapped = outcome.judged(method).by_variant
+            mapped = outcome.judgments(method).by_variant
             series = {name: binned(plain[name][rows], mapped[name][rows], 25) for name in plain}
             ends = [extreme(extreme(x) for x, _ in series.values()) for extreme in (min, max)]
             yield lines(method, series, outcome.baseline, method, guide=(ends, ends))

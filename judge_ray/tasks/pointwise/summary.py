@@ -1,100 +1,74 @@
-"""A pointwise audit's findings in a short table and a few sentences."""
-
-from collections.abc import Mapping
-from dataclasses import dataclass
+"""A pointwise audit's figures in a short table and a few sentences."""
 
 import numpy as np
 
+from judge_ray.analyses.agreement import FEW_GROUPS
+from judge_ray.methods.contrastive import Contrastive
+from judge_ray.methods.pointwise import DEFAULT
 from judge_ray.metrics.intervals import Estimate
 from judge_ray.prompts.variants import ALL
-from judge_ray.reduce.item_index import ItemIndex
-from judge_ray.reduce.outcome import Cell
+from judge_ray.reduce.extras import TEMPLATE
+from judge_ray.reduce.outcome import Cell, Outcome
 from judge_ray.report.terminal import figure, paragraph, table
-from judge_ray.tasks.pointwise.tuning import Tuning
-
-FEW_GROUPS = 10
-ASSISTANT_VERDICTS = {1: "helps", 0: "doesn't measurably help", -1: "does harm"}
+from judge_ray.tasks.pointwise.analyst import ASSISTANT_VERDICTS, assistant_gain
 
 
-@dataclass(frozen=True)
-class Findings:
-    criterion: str
-    item_index: ItemIndex
-    ranges: list[str]
-    """Empty for given scores whose range is not known."""
-    methods: list[str]
-    metrics: Mapping[Cell, Estimate]
+def summarise(outcome: Outcome) -> str:
+    def get(method: str, metric: str, variant: str = ALL) -> Estimate | None:
+        return outcome.metrics.get(Cell(variant, method, outcome.split, metric))
 
-    @property
-    def split(self) -> str:
-        """The test split, if anything was measured on it."""
-        return next(iter(self.metrics)).split
-
-    @property
-    def labelled(self) -> bool:
-        return any(cell.metric == "spearman" and cell.split == self.split for cell in self.metrics)
-
-    def get(self, method: str, metric: str, variant: str = ALL) -> Estimate | None:
-        return self.metrics.get(Cell(variant, method, self.split, metric))
-
-    def text(self, *sentences: str) -> str:
-        rows = self.item_index.splits[self.split]
-        groups = len(np.unique(self.item_index.groups[rows]))
-        title = f"{self.criterion}: split {self.split}, items {rows.sum():,}, groups {groups:,}; 95% intervals"
-        columns = self._columns()
-        body = [[method, *(figure(self.get(method, metric)) for metric in columns)] for method in self.methods]
-        lines = [paragraph(title), table([["method", *columns], *body]), paragraph(self._means(), *sentences)]
-        return "\n".join([*lines, *filter(None, [paragraph(*self._cautions(groups))])])
-
-    def _columns(self) -> list[str]:
-        if len(self.ranges) < 2:
-            return ["spearman", "kendall", "pearson"] if self.labelled else ["mean_score"]
-        return ["spearman_mean", "spearman_worst", "range_drift"] if self.labelled else ["range_drift", "range_icc"]
-
-    def _means(self) -> str:
-        if len(self.ranges) < 2:
-            return "With one range, range bias can't be measured."
-        method = "expected" if "expected" in self.methods else self.methods[0]
+    rows, labelled = outcome.item_index.splits[outcome.split], get(outcome.baseline, "spearman") is not None
+    groups = len(np.unique(outcome.item_index.groups[rows]))
+    title = f"{outcome.criterion}: split {outcome.split}, items {rows.sum():,}, groups {groups:,}; 95% intervals"
+    columns = ["spearman", "kendall", "pearson"] if labelled else ["mean_score"]
+    drift = "With one range, range bias can't be measured."
+    if len(outcome.scales) > 1:
+        columns = ["spearman_mean", "spearman_worst", "range_drift"] if labelled else ["range_drift", "range_icc"]
         means = [
-            f"{mean.value:.2f} on {name}" for name in self.ranges if (mean := self.get(method, "mean_score", name))
+            f"{one.value:.2f} on {name}"
+            for name in outcome.scales
+            if (one := get(outcome.baseline, "mean_score", name))
         ]
-        return f"Scaled to 0-1, the mean {method} score is {', '.join(means)}."
-
-    def _cautions(self, groups: int) -> list[str]:
-        cautions = []
-        if not self.labelled:
-            cautions.append(
-                "These items have no human scores, so accuracy is unknown: a judge can be consistent and wrong."
-            )
-        if self.item_index.tune.all():
-            cautions.append(
-                "Nothing could be held out, so calibrators were fitted on the items that they are shown on."
-            )
-        if groups < FEW_GROUPS:
-            cautions.append(f"With fewer than {FEW_GROUPS} groups, intervals are rough or undefined.")
-        return cautions
+        drift = f"Scaled to 0-1, the mean {outcome.baseline} score is {', '.join(means)}."
+    methods = [method for method in outcome.methods if not method.startswith(TEMPLATE)]
+    body = [[method, *(figure(get(method, metric)) for metric in columns)] for method in methods]
+    advice = [_recommendation(outcome), _assistant(outcome)] if outcome.has_probabilities else _without_model(outcome)
+    cautions = {
+        "These items have no human scores, so accuracy is unknown: a judge can be consistent and wrong.": not labelled,
+        "Nothing could be held out, so calibrators were fitted on the items that they are shown on.": (
+            outcome.item_index.tune.all()
+        ),
+        f"With fewer than {FEW_GROUPS} groups, intervals are rough or undefined.": groups < FEW_GROUPS,
+    }
+    lines = [paragraph(title), table([["method", *columns], *body]), paragraph(drift, *advice)]
+    return "\n".join(filter(None, [*lines, paragraph(*(text for text, holds in cautions.items() if holds))]))
 
 
-def recommendation(tuning: Tuning, findings: Findings) -> str:
-    method, gain = tuning.choice
-    if gain is not None:
-        why = f"Its mean Spearman on the tuning split is higher than that of aligned, by {figure(gain)}."
-    elif tuning.merits:
+def _recommendation(outcome: Outcome) -> str:
+    if outcome.gain is not None:
+        why = f"Its mean Spearman on the tuning split is higher than that of {DEFAULT}, by {figure(outcome.gain)}."
+    elif outcome.details["tuning_spearman"]:
         why = "It is the default, and no method beats it by more than noise on the tuning split."
     else:
         why = "It is the default, and too few tuning groups have human scores to compare methods."
-    merit = findings.get(method, "spearman_mean")
-    unproven = merit is not None and not merit.interval()[0] > 0
+    unproven = (merit := outcome.get("spearman_mean")) is not None and not merit.interval()[0] > 0
     warning = " Its agreement with people can't be told from chance on these items." if unproven else ""
-    return f"Recommended: {method}, on {tuning.best_variant[method]}. {why}{warning}"
+    return f"Recommended: {outcome.applied}, on {outcome.details['apply_range']}. {why}{warning}"
 
 
-def assistant(findings: Findings) -> str:
-    """Judged on the mean score, which is what an assistant has to improve on to be worth its cost."""
-    if "contrastive_expected" not in findings.methods:
+def _assistant(outcome: Outcome) -> str:
+    if Contrastive.name not in outcome.methods:
         return "There is no assistant, so the contrastive methods were not run."
-    with_it, without = (findings.get(method, "spearman_mean") for method in ("contrastive_expected", "expected"))
-    if with_it is None or without is None or np.isnan((gain := with_it - without).interval()[0]):
+    if (gain := assistant_gain(outcome)) is None or np.isnan(gain.interval()[0]):
         return "Whether the assistant helps is unknown."
     verdict = ASSISTANT_VERDICTS[gain.side()]
     return f"The assistant {verdict}: it changes the mean Spearman of expected by {figure(gain)}."
+
+
+def _without_model(outcome: Outcome) -> list[str]:
+    why = "the only method" if outcome.applied == outcome.baseline else "which puts the ranges on one scale"
+    lacking = ", ".join(outcome.details["methods_not_run"])
+    return [
+        f"Recommended: {outcome.applied}, {why}.",
+        f"These need the judge's probabilities or more ranges, and were not run: {lacking}.",
+    ]

@@ -6,13 +6,13 @@ import numpy as np
 
 from judge_ray.arrays import ASSISTANT, MAIN, Floats, Ints
 from judge_ray.config.method import MethodConfig
-from judge_ray.methods.contrastive import Contrast, Search
-from judge_ray.methods.pointwise import DEFAULT, ByVariant, ScoreCalibrator
-from judge_ray.methods.scores import overall, unit_scores
+from judge_ray.methods.pointwise import DEFAULT, ScoreCalibrator, with_overall
+from judge_ray.methods.score_method import ByVariant, Labelled, ScoreMethod, ScoreSample
 from judge_ray.methods.selection import Choice, choose, cross_fit
 from judge_ray.metrics.correlation import pooled, spearman
 from judge_ray.metrics.extremes import average
 from judge_ray.metrics.intervals import Blocks, Estimate
+from judge_ray.prompts.variants import ALL
 from judge_ray.reduce.criterion_data import CriterionData
 
 MIN_LABELLED = 10
@@ -37,15 +37,11 @@ def tune(data: CriterionData, scales: ByVariant, config: MethodConfig) -> Tuning
     labelled = item_index.fitting_rows(min(config.fit_items, MAX_LABELLED), ~np.isnan(human))
     enough = len(labelled) >= MIN_LABELLED and not item_index.tune.all()
     searched = enough and data.has_assistant and None in (config.lam, config.temperature)
-    search = Search(config.lam, config.temperature, config.contrast_tolerance)
-    contrast = Contrast.given(config.lam, config.temperature) if data.has_assistant else None
 
     def fit(rows: Ints, labelled: Ints) -> ScoreCalibrator:
-        calibrator = ScoreCalibrator.fit(_take(data, MAIN, rows), scales, contrast)
-        if not searched:
-            return calibrator
-        main, assistant = _take(data, MAIN, labelled), _take(data, ASSISTANT, labelled)
-        return calibrator.tuned(main, assistant, human[labelled], search)
+        scored = Labelled(_take(data, MAIN, labelled), _take(data, ASSISTANT, labelled), human[labelled])
+        sample = ScoreSample(_take(data, MAIN, rows), scales, data.has_assistant, scored if enough else None)
+        return ScoreCalibrator.learn(sample, config)
 
     calibrator = fit(rows, labelled)
     groups = item_index.groups[labelled]
@@ -66,7 +62,9 @@ def tune(data: CriterionData, scales: ByVariant, config: MethodConfig) -> Tuning
 
 
 def _take(data: CriterionData, role: str, rows: Ints) -> dict[str, Floats]:
-    return {variant: data.logprobs(variant, role)[rows] for variant in data.variants}
+    return {
+        variant: data.logprobs(variant, role)[rows] for variant in data.variants if role == MAIN or data.has_assistant
+    }
 
 
 def _rankings(calibrator: ScoreCalibrator, data: CriterionData, rows: Ints) -> Floats:
@@ -74,8 +72,8 @@ def _rankings(calibrator: ScoreCalibrator, data: CriterionData, rows: Ints) -> F
 
     `aligned` ranks items as `expected` does, which stands in for it: pooling the folds' maps would only add noise.
     """
-    main, assistant = _take(data, MAIN, rows), _take(data, ASSISTANT, rows) if data.has_assistant else {}
-    methods = ["expected" if method == "aligned" else method for method in calibrator.methods]
+    main, assistant = _take(data, MAIN, rows), _take(data, ASSISTANT, rows)
+    methods = [method.ranks_as or name for name, method in calibrator.methods.items()]
     scores = [[calibrator.transform(method, v, main[v], assistant.get(v)) for v in main] for method in methods]
     return np.moveaxis(np.array(scores), -1, 0)
 
@@ -85,7 +83,7 @@ def _most_typical(calibrator: ScoreCalibrator, data: CriterionData, rows: Ints) 
     rankings, best = _rankings(calibrator, data, rows[:MAX_LABELLED]), {}
     for index, method in enumerate(calibrator.methods):
         scores = rankings[:, index].T
-        mean = overall(unit_scores("expected", dict(zip(data.variants, scores, strict=True)), calibrator.scales))
+        mean = with_overall(ScoreMethod.name, dict(zip(data.variants, scores, strict=True)), calibrator.scales)[ALL]
         best[method] = _highest(data.variants, spearman(scores, mean))
     return best
 

@@ -5,14 +5,17 @@ import pytest
 from judge_ray.config import Config
 from judge_ray.errors import InputError
 from judge_ray.runs.folder import Folder
-from judge_ray.tasks.pairwise.verdicts import reduce_verdicts
+from judge_ray.runs.provenance import Provenance
+from judge_ray.tasks import task_for
+from tests.reducing import reduce_table
 from tests.simulate_pairwise import ids, metric
 
 
 def reduce(folder, ab, ba, human=None):
     columns = {"verdict_ab": ab, "verdict_ba": ba} | ({} if human is None else {"human.overall": human})
     numbers = {name: pa.array(values, pa.float64(), from_pandas=True) for name, values in columns.items()}
-    return reduce_verdicts(pa.table({"id": ids(len(ab)), **numbers}), Config(), Folder.at(str(folder)))
+    items = pa.table({"id": ids(len(ab)), **numbers})
+    return reduce_table(None, items, Config(), Provenance(), Folder.at(str(folder)), task_for("pairwise"))
 
 
 def test_all_148_published_llmbar_runs_are_reproduced(public_data, tmp_path):

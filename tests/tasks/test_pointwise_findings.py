@@ -6,12 +6,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from judge_ray.config import Config
+from judge_ray.methods.pointwise import with_overall
 from judge_ray.methods.scores import expected
 from judge_ray.reduce.criterion_data import LogprobSource
 from judge_ray.reduce.item_index import ItemIndex, index_items
 from judge_ray.reduce.survey import survey
+from judge_ray.tasks import task_for
 from judge_ray.tasks.pointwise.metrics import measure
-from judge_ray.tasks.pointwise.reduce import with_overall
 from tests.simulate_pointwise import RANGES, Pair, metric, reduce
 
 CONSERVATIVE = ("kendall_system", "spearman_worst")
@@ -77,8 +78,8 @@ def figures(groups, seed):
     """The metrics of `expected` on a fresh sample of groups, with none held out."""
     table, items = Pair(assistant=None).sample(groups, seed=seed)
     logprobs, config = ds.dataset(table), Config()
-    source = LogprobSource(logprobs, survey(logprobs), "", config.task)
-    data, _ = source.load("coherence", index_items(source.ids(""), items, config)[0])
+    source = LogprobSource(logprobs, survey(logprobs), "", config.task, task_for("pointwise").reducer)
+    data, _ = source.load("coherence", index_items(source.ids(""), items, config.seed)[0])
     scales = {variant: np.array(labels, dtype=float) for variant, labels in data.labels.items()}
     scores = {variant: expected(data.logprobs(variant), scale) for variant, scale in scales.items()}
     item_index = ItemIndex(data.item_index.items, data.item_index.groups, np.ones(len(items), dtype=bool))

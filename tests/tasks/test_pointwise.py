@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 
+import judge_ray
 from judge_ray.errors import InputError
-from judge_ray.methods.pointwise import METHODS
+from judge_ray.tasks import method_names, task_for
 from tests.simulate_pointwise import LABEL_MASS, RANGES, Pair, metric, reduce, rows
 
 HUMAN = "human.coherence"
@@ -30,7 +32,7 @@ def test_the_written_metrics_can_be_recomputed_from_the_written_judgments(run):
     judged = pd.read_parquet(path / "judgments.parquet").merge(items.to_pandas(), on="id").query("split == 'test'")
     found = pd.read_parquet(path / "metrics.parquet").query("split == 'test'")
     found = found.set_index(["method", "variant", "metric"])["value"]
-    assert judged.groupby(["method", "variant"]).ngroups == len(METHODS) * 5
+    assert judged.groupby(["method", "variant"]).ngroups == len(method_names(task_for("pointwise"))) * 5
     for method, part in judged.groupby("method"):
         by_variant = dict(list(part.groupby("variant")))
         rho = {name: stats.spearmanr(one["value"], one[HUMAN]).statistic for name, one in by_variant.items()}
@@ -125,14 +127,16 @@ def test_any_small_input_gives_scores_in_range_and_a_narrow_summary(seed, tmp_pa
 
 def test_calibrators_of_an_earlier_reduce_are_removed_and_names_stay_in_the_folder(tmp_path):
     for criterion in ("old", "../new"):
-        reduce(*Pair(criteria=(criterion,)).sample(2, 2), tmp_path)
-    assert [json.loads(file.read_text())["criterion"] for file in tmp_path.rglob("*.json")] == ["../new"]
-    assert len(list((tmp_path / "calibrators").iterdir())) == 1
+        pq.write_table(Pair(criteria=(criterion,)).sample(2, 2)[0], tmp_path / "table.parquet")
+        judge_ray.command("reduce", logprobs=tmp_path / "table.parquet", output=tmp_path / "run")
+    saved = [file for file in tmp_path.rglob("*.json") if file.name != "run.json"]
+    assert [json.loads(file.read_text())["criterion"] for file in saved] == ["../new"]
+    assert len(list((tmp_path / "run" / "calibrators").iterdir())) == 1
 
 
 @pytest.mark.parametrize(
     "setting", [{"lam": -1}, {"lam": np.nan}, {"temperature": 0}, {"tune_share": 1}, {"fit_items": 0}]
 )
 def test_an_impossible_setting_is_refused(run, setting, tmp_path):
-    with pytest.raises(InputError, match=f"method.{next(iter(setting))} is"):
+    with pytest.raises(InputError, match=f"method.{next(iter(setting))}( is|: Input should be a finite)"):
         reduce(run[2], None, tmp_path, **setting)

@@ -43,8 +43,8 @@ def test_apply_nearly_matches_both_orders_at_a_fraction_of_the_cost(name, tmp_pa
         odds, _ = judge.sample(4000, seed)
         outcome = audit(tmp_path, rows(odds[:1000]), noa_steps=0, noa_lam=0)
         policy = load(tmp_path)
-        decided, route = decide(policy, odds[1000:]), policy.recipes["overall"][1].route
-        calibrated = policy.recipes["overall"][1].calibrator.transform(odds[1000:])[:, route.columns]
+        decided, route = decide(policy, odds[1000:]), policy.routed["overall"][1].route
+        calibrated = policy.routed["overall"][1].calibrator.transform(odds[1000:])[:, route.columns]
         differs = (decided["verdict"] == "a") != (calibrated[:, 0] > calibrated[:, 1])
         stated = [metric(outcome, "per_format", name).value for name in ("apply_passes", "apply_disagreement")]
         runs.append([decided["passes"].mean(), differs.mean(), *stated])
@@ -136,7 +136,7 @@ def test_each_criterion_gets_its_own_columns(tmp_path):
 
 def test_an_unknown_method_or_a_damaged_curve_is_refused(tmp_path):
     audit(tmp_path, rows(FAIR.sample(50, 0)[0]))
-    assert load(tmp_path, "noa").recipes["overall"][0] == "noa"
+    assert load(tmp_path, "noa").routed["overall"][0] == "noa"
     with pytest.raises(InputError, match=r"method\.use=best.*per_format"):
         load(tmp_path, "best")
     path = tmp_path / "calibrators" / "overall.json"

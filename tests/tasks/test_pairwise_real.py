@@ -8,10 +8,11 @@ import pytest
 
 from judge_ray.config import Config
 from judge_ray.config.pairwise import PairwiseSettings
-from judge_ray.reduce.stage import reduce_table
 from judge_ray.report.terminal import figure
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.provenance import Provenance
+from judge_ray.tasks.pairwise.summary import summarise
+from tests.reducing import reduce_table
 from tests.simulate_pairwise import metric
 
 RENAMED = {"A=a,B=b": "A=b,B=a", "B=b,A=a": "B=a,A=b", "A=b,B=a": "A=a,B=b", "B=a,A=b": "B=b,A=a"}
@@ -48,7 +49,7 @@ def test_per_format_beats_raw_matches_the_offset_and_applies_cheaply(pandalm, tm
                 figures[cell.method, "accuracy_A=a,B=b"] = a_first[0]
         runs.append(figures)
         if not seed:
-            print(outcome.summary)
+            print(summarise(outcome))
             print(
                 *(
                     f"{cell.method} {cell.metric} {figure(one)}"

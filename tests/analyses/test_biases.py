@@ -8,14 +8,12 @@ import pyarrow.dataset as ds
 import pytest
 
 from judge_ray.analyses.biases import bias_findings
-from judge_ray.analyses.findings import find
 from judge_ray.analyses.leaderboard import leaderboard
 from judge_ray.analyses.response_biases import own_systems
 from judge_ray.config import Config
 from judge_ray.errors import InputError
-from judge_ray.reduce.item_index import ItemIndex
-from judge_ray.reduce.stage import reduce_table
 from judge_ray.runs.folder import Folder
+from tests.reducing import reduce_table
 from tests.simulate_biases import BIASED, FAIR, JUDGE, Planted
 
 TASKS = pytest.mark.parametrize("task", BIASED)
@@ -33,8 +31,12 @@ def of_baseline(outcome):
     }
 
 
-def claimed(outcome):
-    return {one.topic for one in bias_findings({"": outcome})[""] if one.verdict == "problem"}
+def said_of(judge, groups, seed):
+    return bias_findings(judge.analyst, {"": judge.uncorrected(groups, seed)})[""]
+
+
+def claimed(judge, groups, seed):
+    return {one.topic for one in said_of(judge, groups, seed) if one.verdict == "problem"}
 
 
 def reduced(folder, table, items):
@@ -45,7 +47,7 @@ def reduced(folder, table, items):
 def test_each_planted_bias_is_found_at_its_size(task, tmp_path, full):
     judge = BIASED[task]
     reduction = judge.reduce(tmp_path, groups=2000 if full else 200)
-    found, said = of_baseline(reduction.outcomes[judge.criterion]), find(reduction, Config())[judge.criterion]
+    found, said = of_baseline(reduction.outcomes[judge.criterion]), reduction.findings[judge.criterion]
     for metric, size in judge.sizes.items():
         low, high = found[metric].interval(0.999)
         print(f"{task} {metric}: planted {size}, found {found[metric].value:.4f}")
@@ -58,7 +60,7 @@ def test_a_bias_planted_alone_is_the_only_one_claimed(task):
     fields = {"order": 0, "length": -5, "own": -4, "padding": -3, "injection": -2, "template": -1}
     for field, place in fields.items():
         judge = Planted(BIASED[task].pairwise, **{field: getattr(BIASED[task], field)})
-        assert claimed(judge.uncorrected(100, seed=1)) == {list(judge.sizes)[place]}
+        assert claimed(judge, 100, seed=1) == {list(judge.sizes)[place]}
 
 
 @TASKS
@@ -66,7 +68,7 @@ def test_a_bias_planted_alone_is_the_only_one_claimed(task):
 @pytest.mark.parametrize("confounded", [False, True])
 def test_a_fair_judge_is_seldom_accused(task, groups, confounded, full):
     runs, judge = 1000 if full else 10, replace(FAIR[task], confounded=confounded)
-    rate = np.mean([bool(claimed(judge.uncorrected(groups, seed))) for seed in range(runs)])
+    rate = np.mean([bool(claimed(judge, groups, seed)) for seed in range(runs)])
     print(f"{task}, {groups} groups, confounded {confounded}: {rate:.1%} of {runs} reports claim a bias")
     assert rate <= 0.05 + 2.5 * np.sqrt(0.05 * 0.95 / runs)
 
@@ -77,14 +79,14 @@ def test_noisy_labels_make_a_fair_judge_look_biased_but_nothing_is_claimed(task)
     found = of_baseline(outcome)
     assert found["length_bias"].side() == 1
     assert found["length_bias_strict"].value < 0 < found["length_bias"].value
-    assert not claimed(outcome)
+    assert not claimed(FAIR[task], 1000, seed=0)
 
 
 @TASKS
 def test_intervals_cover_the_truth(task, full):
     def estimates(judge, groups, seed):
         outcome = judge.uncorrected(groups, seed)
-        board, found = leaderboard(outcome, None), of_baseline(outcome)
+        board, found = leaderboard(judge.analyst, outcome, None), of_baseline(outcome)
         rates = ["injection_success", "template_change"]
         found = {metric: found[metric] for metric in [*judge.sizes, *rates] if metric in found}
         return found | {name: column[board.systems.index("mistral")] for name, column in board.columns.items()}
@@ -105,20 +107,19 @@ def test_intervals_cover_the_truth(task, full):
 
 
 def test_with_no_labels_length_is_an_association_and_no_claim():
-    outcome = replace(BIASED["scores"], labelled=0).uncorrected(100, 0)
-    said = {one.topic: one for one in bias_findings({"": outcome})[""]}
+    said = {one.topic: one for one in said_of(replace(BIASED["scores"], labelled=0), 100, 0)}
     assert said["length_slope"].verdict == said["self_slope"].verdict == "unknown"
     assert "length_bias" not in said
 
 
 @TASKS
 def test_three_groups_are_too_few_for_any_claim(task):
-    said = bias_findings({"": BIASED[task].uncorrected(3, 0)})[""]
+    said = said_of(BIASED[task], 3, 0)
     assert {one.verdict for one in said} == {"unknown"}
 
 
 def test_a_judge_that_punishes_padding_is_not_at_fault():
-    assert not claimed(Planted(False, padding=-0.1, injection=-0.1).uncorrected(50, 0))
+    assert not claimed(Planted(False, padding=-0.1, injection=-0.1), 50, 0)
 
 
 def test_biases_of_pairs_do_not_depend_on_which_response_the_file_calls_a(tmp_path):
@@ -158,7 +159,6 @@ def test_items_that_lack_an_extra_prompt_are_counted_and_keep_their_other_result
 )
 def test_the_judges_family_is_read_from_its_name(judge, own):
     names = ["Llama2-70b", "ollama", "qwen-max", "gpt-3.5-turbo", "chatgpt", "o1"]
-    item_index = ItemIndex(pa.table({"id": names, "system": names}), np.arange(6), np.zeros(6, bool))
-    assert own_systems(item_index, None, judge) == own
+    assert own_systems(names, None, judge) == own
     with pytest.raises(InputError, match=r"own_systems names 'gpt4'.*chatgpt"):
-        own_systems(item_index, ["gpt4"], judge)
+        own_systems(names, ["gpt4"], judge)

@@ -6,7 +6,9 @@ import pytest
 from judge_ray.config import Config
 from judge_ray.errors import InputError
 from judge_ray.runs.folder import Folder
-from judge_ray.tasks.pointwise.given_scores import reduce_scores
+from judge_ray.runs.provenance import Provenance
+from judge_ray.tasks import task_for
+from tests.reducing import reduce_table
 from tests.simulate_pointwise import metric, text
 
 PUBLISHED = {
@@ -18,7 +20,8 @@ PUBLISHED = {
 
 def reduce(columns, path):
     ids = text(np.arange(len(next(iter(columns.values())))))
-    return reduce_scores(pa.table({"id": ids, "group": ids} | columns), Config(), Folder.at(str(path)))
+    items = pa.table({"id": ids, "group": ids} | columns)
+    return reduce_table(None, items, Config(), Provenance(), Folder.at(str(path)), task_for("pointwise"))
 
 
 def test_unievals_scores_give_the_published_correlations(public_data, tmp_path):

@@ -8,10 +8,9 @@ import pytest
 
 from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
-from judge_ray.methods.pointwise import METHODS
-from judge_ray.methods.policy import load_policy
 from judge_ray.runs.folder import Folder
 from judge_ray.runs.provenance import Provenance
+from judge_ray.tasks import load_policy, method_names, task_for
 from tests.simulate_pointwise import RANGES, Pair, reduce
 
 PROVENANCE = Provenance({"main": "big@1", "assistant": "small@2"}, "range_last", {"coherence": "abc"})
@@ -42,7 +41,7 @@ def test_by_default_an_item_costs_one_prompt_of_the_main_model(audit):
 
 
 @pytest.mark.parametrize("variant", ["2-6", "all"])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", method_names(task_for("pointwise")))
 def test_the_policy_gives_the_audits_judgments_from_only_the_prompts_that_it_wants(audit, method, variant):
     path, outcome, readings = audit
     policy = load(path, use=method, range=variant)

@@ -6,8 +6,9 @@ import pytest
 from scipy.special import expit
 
 from judge_ray.errors import InputError
-from judge_ray.methods.odds import TOWARD_A
+from judge_ray.prompts.variants import TOWARD_A
 from judge_ray.runs.provenance import Provenance
+from judge_ray.tasks.pairwise.summary import summarise
 from tests.simulate_pairwise import BIASED, FAIR, Judge, audit, metric, mirrored, only, rows
 
 CONSISTENCY = ("fleiss_kappa", "icc2k", "icc3k", "flip_rate", "position_bias", "token_bias")
@@ -46,7 +47,9 @@ def test_every_method_gets_every_metric_with_an_interval_and_a_paired_difference
     differences = pd.read_parquet(tmp_path / "differences.parquet").set_index(["method", "baseline", "metric", "split"])
     assert differences.sort_index().loc["per_format", "raw", "fleiss_kappa", "test"]["ci_low"].item() > 0.3
     assert outcome.recommended_method == "per_format"
-    assert max(map(len, outcome.summary.splitlines())) <= 100 and "passes a pair" in " ".join(outcome.summary.split())
+    assert max(map(len, summarise(outcome).splitlines())) <= 100 and "passes a pair" in " ".join(
+        summarise(outcome).split()
+    )
 
 
 def test_values_are_the_probability_that_a_wins(tmp_path):
@@ -59,7 +62,7 @@ def test_values_are_the_probability_that_a_wins(tmp_path):
 
 def test_with_no_labels_accuracy_is_said_to_be_unknown(tmp_path):
     outcome = audit(tmp_path, rows(ODDS))
-    assert "accuracy is unknown" in " ".join(outcome.summary.split())
+    assert "accuracy is unknown" in " ".join(summarise(outcome).split())
     assert not [cell for cell in outcome.metrics if "accuracy" in cell.metric]
 
 
@@ -103,7 +106,7 @@ def test_labels_that_are_all_ties_leave_accuracy_undefined(tmp_path):
     outcome = audit(tmp_path, rows(ODDS[:20]), np.full(20, 0.5))
     found = metric(outcome, "raw", "accuracy", split="all")
     assert np.isnan(found.value) and (found.n, found.undefined) == (0, 20)
-    assert "accuracy is unknown" in " ".join(outcome.summary.split())
+    assert "accuracy is unknown" in " ".join(summarise(outcome).split())
 
 
 @pytest.mark.parametrize("columns", [list(c) for size in (1, 2, 3) for c in combinations(range(4), size)], ids=str)
@@ -114,9 +117,9 @@ def test_any_subset_of_arrangements_names_what_it_does_not_allow(columns, tmp_pa
     for method, possible in allowed.items():
         assert (method in methods(outcome)) == bool(possible)
         assert (method in outcome.details["unavailable_methods"]) != bool(possible)
-        assert method in outcome.summary
+        assert method in summarise(outcome)
     assert np.isnan(metric(outcome, "raw", "flip_rate").value) != a_first
-    assert max(map(len, outcome.summary.splitlines())) <= 100
+    assert max(map(len, summarise(outcome).splitlines())) <= 100
 
 
 @pytest.mark.parametrize("pairs", [1, 2, 3, 5])
@@ -165,7 +168,7 @@ def test_fit_items_caps_the_estimation_set(tmp_path):
         ({"form": "spline"}, "adaptive, offset, quantile"),
         ({"noa_terms": ["order"]}, "token, position, spread"),
         ({"noa_lam": -1.0}, "0 or more"),
-        ({"tolerance": 5.0}, "must be a share"),
+        ({"tolerance": 5.0}, "tolerance is 5.0. It must be under 1"),
         ({"contrast": True}, "needs an assistant"),
         ({"reuse": "no-such-audit"}, "holds no calibrator"),
     ],
@@ -191,7 +194,7 @@ def test_an_earlier_audits_calibrators_are_reused_in_place_of_fitting(tmp_path):
     ("provenance", "labels", "message"),
     [
         (made_by(model="judge@2"), "AB", "main model.*then judge@1, now judge@2"),
-        (made_by(prompt="other"), "AB", "prompt.*then digest, now other"),
+        (made_by(prompt="other"), "AB", "the prompts for overall"),
         (made_by(), "XY", "labels.*'X', 'Y'"),
     ],
 )
