@@ -21,10 +21,11 @@ from judge_ray.commands.resolve import resolve
 from judge_ray.commands.stages import input_for
 from judge_ray.engines.tree import size_of_tree
 from judge_ray.prompts import labels as label_tokens
-from judge_ray.prompts.questions import TEXT_FIELDS, questions, reads
+from judge_ray.prompts.questions import TEXT_FIELDS, reads
 from judge_ray.scoring.items import documents
 from judge_ray.scoring.job import make_job
 from judge_ray.scoring.judge import load_tokenizer, texts
+from judge_ray.tasks import questions
 from tests.running import judge_ray, record
 
 

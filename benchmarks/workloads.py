@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from judge_ray.config.compose import compose
 from judge_ray.data import Need, read_items
-from judge_ray.prompts.questions import SWITCHES, Prompt, questions
+from judge_ray.prompts.questions import SWITCHES, Prompt
 from judge_ray.prompts.template import inline_templates
+from judge_ray.tasks import questions, task_for
 
 TUNING_ARTICLES = 20
 """The engines are tuned on the first articles of a fixed shuffle. Reported figures come from the others."""
@@ -28,7 +29,9 @@ class Workload:
 def read_articles(overrides: Sequence[str], tuning: bool) -> list[Article]:
     summaries: dict[str, list[str]] = {}
     config = compose(overrides)
-    for table in read_items(config.data, Need("pointwise", (), ("context", "response"), (), ()), config.seed):
+    for table in read_items(
+        config.data, Need(task_for("pointwise").shape, (), ("context", "response"), (), ()), config.seed
+    ):
         for item in table.select(["context", "response"]).to_pylist():
             summaries.setdefault(item["context"], []).append(item["response"])
     articles = sorted(summaries.items())

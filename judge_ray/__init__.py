@@ -7,7 +7,9 @@ from judge_ray.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from judge_ray.api import AuditedJudge, apply, audit, command
-    from judge_ray.methods.by_range import Aligned, Contrastive, Prior
+    from judge_ray.methods.aligned import Aligned
+    from judge_ray.methods.batch_prior import Prior
+    from judge_ray.methods.contrastive import Contrastive
     from judge_ray.methods.label_prior import ContentFree, PriDe
     from judge_ray.methods.noa import NOA
     from judge_ray.methods.per_format import PerFormat
@@ -32,7 +34,9 @@ __all__ = [
 
 _MODULES = {
     **dict.fromkeys(("AuditedJudge", "apply", "audit", "command"), "api"),
-    **dict.fromkeys(("Aligned", "Contrastive", "Prior"), "methods.by_range"),
+    "Aligned": "methods.aligned",
+    "Contrastive": "methods.contrastive",
+    "Prior": "methods.batch_prior",
     **dict.fromkeys(("ContentFree", "PriDe"), "methods.label_prior"),
     "NOA": "methods.noa",
     "PerFormat": "methods.per_format",

@@ -11,8 +11,7 @@ from judge_ray.config.identity import is_identity
 from judge_ray.config.keys import among, changed
 from judge_ray.data import Need
 from judge_ray.errors import InputError
-from judge_ray.methods.policy import load_policy
-from judge_ray.prompts.questions import Reads, questions, reads
+from judge_ray.prompts.questions import Reads, reads
 from judge_ray.runs.calibrators import SavedCalibrator
 from judge_ray.runs.folder import Folder, redact
 from judge_ray.runs.mismatch import mismatch
@@ -21,9 +20,10 @@ from judge_ray.runs.record import APPLIED, CALIBRATORS
 from judge_ray.runs.run import Run
 from judge_ray.runs.run_folder import RunFolder
 from judge_ray.scoring import cluster
-from judge_ray.scoring.ingest import Input
+from judge_ray.scoring.input import Input
 from judge_ray.scoring.job import Job, make_job
 from judge_ray.scoring.results import AppliedPolicy, write_results
+from judge_ray.tasks import load_policy, questions, task_for
 
 
 def apply(config: Config, table: Any = None) -> Run:
@@ -62,7 +62,13 @@ def prepare(config: Config) -> tuple[Input, Job, AppliedPolicy]:
         # A field that the audit's prompts showed, or didn't, is treated alike here: else it would be another prompt.
         shown = tuple(field for field in needed.optional if field in audit.record.fields)
         needed = Reads(needed.required + shown, (), needed.columns)
-    given = Input(config.data, Need(config.task.kind, (), *needed), needed, config.sample_seed, prepare=policy.prepare)
+    given = Input(
+        config.data,
+        Need(task_for(config.task.kind).shape, (), *needed),
+        needed,
+        config.sample_seed,
+        prepare=policy.prepare,
+    )
     return given, replace(job, wanted=applied.wanted), applied
 
 

@@ -7,11 +7,12 @@ from typing import Any
 from judge_ray.commands import stored
 from judge_ray.commands.stages import Draft, drafting
 from judge_ray.config import Config
-from judge_ray.prompts.questions import Question, questions, reads
+from judge_ray.prompts.questions import Question, reads
 from judge_ray.runs.record import AUDITED, ERRORS, LOGPROBS
 from judge_ray.runs.run import Run
 from judge_ray.scoring import cluster
 from judge_ray.scoring.job import make_job
+from judge_ray.tasks import questions
 
 
 def audit(config: Config, table: Any = None) -> Run:

@@ -4,10 +4,11 @@ from typing import Any
 
 from judge_ray.commands.stages import drafting
 from judge_ray.config import Config
-from judge_ray.prompts.questions import questions, reads
+from judge_ray.prompts.questions import reads
 from judge_ray.runs.run import Run
 from judge_ray.scoring.job import make_job
 from judge_ray.scoring.plan import describe_plan, make_plan
+from judge_ray.tasks import questions
 
 
 def plan(config: Config, table: Any = None) -> Run:

@@ -15,11 +15,14 @@ from judge_ray.config import Config
 from judge_ray.config.identity import work_digest
 from judge_ray.data import Need, read_items
 from judge_ray.errors import InputError
-from judge_ray.prompts.questions import TEXT_FIELDS, questions, reads
+from judge_ray.prompts.questions import TEXT_FIELDS, reads
+from judge_ray.reduce.distributed import fits_one_machine
+from judge_ray.reduce.survey import survey
 from judge_ray.runs.folder import Folder, redact
 from judge_ray.runs.record import CONFIG, ERRORS, ITEM_INDEX, ITEMS, LOGPROBS, REDUCED
 from judge_ray.runs.run import Run
 from judge_ray.runs.run_folder import RunFolder
+from judge_ray.tasks import questions, task_for
 
 SCORING_FACTS = (
     *("items", "fields", "models", "prompts_computed", "prompts_reused", "tokens_computed", "items_by_actor"),
@@ -119,14 +122,14 @@ def _reduce_table(config: Config, table: Any) -> Run:
         if config.data.path or table is not None:
             later = draft.rounds.for_reading(draft.label_files)
             need = Need(
-                config.task.kind,
+                task_for(config.task.kind).shape,
                 tuple(config.task.criteria),
                 columns=tuple(dict.fromkeys(config.report.by)),
                 later=later,
             )
             items = partial(read_items, config.data, need, config.sample_seed, table)
             texts = read_items(config.data, replace(need, optional=TEXT_FIELDS), config.sample_seed, table)
-            if logprobs is None or logprobs.count_rows() <= config.method.max_rows:
+            if logprobs is None or fits_one_machine(survey(logprobs), config.method):
                 items = partial(list, list(items()))
         elif earlier and earlier.record.files_in(ITEM_INDEX):
             items = partial(list, list(stored.own_index(earlier, earlier, ())))

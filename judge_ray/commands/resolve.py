@@ -15,10 +15,7 @@ from judge_ray.config.compose import compose, touches
 from judge_ray.config.identity import LATER_LABELS, work_digest
 from judge_ray.config.keys import among, changed, mapped
 from judge_ray.config.secrets import shown
-from judge_ray.config.task import PAIRWISE, POINTWISE
 from judge_ray.data.files import find_files
-from judge_ray.data.layout import VERDICTS
-from judge_ray.data.values import flat
 from judge_ray.digest import digest
 from judge_ray.engines.endpoint import check_arguments
 from judge_ray.errors import InputError
@@ -27,11 +24,7 @@ from judge_ray.prompts.template import inline_templates
 from judge_ray.runs.folder import Folder, locate, within
 from judge_ray.runs.record import ITEM_INDEX
 from judge_ray.runs.run_folder import RunFolder
-
-TASK_SETTINGS = {
-    POINTWISE: ("task.ranges", "task.anchors", "task.words", "method.range", "method.contrast_tolerance"),
-    PAIRWISE: ("task.arrangements", "task.labels", "task.tie", "method.pairwise"),
-}
+from judge_ray.tasks import TASKS, check_methods, task_for, task_of_table
 
 
 def resolve(command: str, overrides: Sequence[str], config_dir: str | None = None, in_memory: bool = False) -> Config:
@@ -46,19 +39,19 @@ def resolve(command: str, overrides: Sequence[str], config_dir: str | None = Non
     else:
         _check(command, config, Config(), overrides)
         config = _with_templates(config)
-    if config.task.kind != PAIRWISE and not config.data.labels:
-        words = {word: value for word, value in config.task.words.items() if not word.isdigit()}
+    if not config.data.labels:
+        words = task_for(config.task.kind).label_spellings(config.task)
         config = replace(config, data=replace(config.data, labels=words))
     return config if config.output else _in_default_folder(command, config)
 
 
 def _check(command: str, config: Config, baseline: Config, overrides: Sequence[str]) -> None:
-    if config.task.kind not in TASK_SETTINGS:
-        raise InputError(f"task.kind is {config.task.kind}. It must be chosen with task=pointwise or task=pairwise.")
-    own = TASK_SETTINGS[config.task.kind]
-    idle = [(key, f"it is for task={kind}") for kind, keys in TASK_SETTINGS.items() for key in keys if key not in own]
+    task = task_for(config.task.kind)
+    idle = [(key, f"it is for task={one.kind}") for one in TASKS for key in one.settings if key not in task.settings]
     refuse_unhonoured(command, config, baseline)
     refuse_idle(config, baseline, overrides, idle)
+    if command != "reduce a table":  # A table names its own task.
+        check_methods(task, config.method)
     if config.gate:
         from judge_ray.analyses.gate import read_rules
 
@@ -97,8 +90,8 @@ def _for_apply(own: Config, overrides: Sequence[str], config_dir: str | None) ->
 
 
 def _for_reduce(own: Config, overrides: Sequence[str], config_dir: str | None, in_memory: bool) -> Config:
-    if _has_only_data(own, in_memory):  # Then the data itself must hold the verdicts.
-        own = replace(own, data=replace(own.data, columns={field: field for field in VERDICTS} | own.data.columns))
+    if (fields := task_for(own.task.kind).stored_fields) and _has_only_data(own, in_memory):
+        own = replace(own, data=replace(own.data, columns={field: field for field in fields} | own.data.columns))
     if own.reduces_a_table:
         if own.audit:
             raise InputError("`reduce` takes a run folder, audit=DIR, or another tool's results, and not both.")
@@ -170,7 +163,7 @@ def _exists(location: str | None) -> bool:
 
 def _has_only_data(config: Config, in_memory: bool) -> bool:
     named = config.reduces_a_table or config.audit or config.judge.main
-    if named or config.task.kind != PAIRWISE or not (config.data.path or in_memory):
+    if named or not (config.data.path or in_memory):
         return False
     run = RunFolder.find(Folder.at(config.output)) if config.output else None
     return not run or run.record.purpose not in ("audit", "reduction", "apply")
@@ -178,20 +171,15 @@ def _has_only_data(config: Config, in_memory: bool) -> bool:
 
 def _as_the_table_is(config: Config, overrides: Sequence[str]) -> Config:
     """Stored results say themselves which task and criteria they are for."""
-    from judge_ray.reduce.survey import describe
-
-    if config.logprobs:
-        kind, criteria = describe(stored.open_table(config.logprobs))
-    elif config.data.scores:
-        kind = POINTWISE
-        criteria = list(dict.fromkeys(re.sub(r"[_.]-?\d+--?\d+$", "", name) for name in flat(config.data.scores)))
-    else:
-        kind, criteria = PAIRWISE, config.task.criteria if config.task.kind == PAIRWISE else ["overall"]
+    task, criteria = task_of_table(stored.open_table(config.logprobs) if config.logprobs else None, config)
     if touches(overrides, "task.criteria") and set(criteria) != set(config.task.criteria):
         raise InputError(f"`reduce` can't honour task.criteria: the stored results are for {', '.join(criteria)}.")
-    if kind != config.task.kind and any(line.lstrip("+").startswith(("task=", "task.kind=")) for line in overrides):
-        raise InputError(f"`reduce` can't honour task={config.task.kind}: the stored results are {kind}.")
-    return replace(config, task=replace(config.task, kind=kind, criteria=list(criteria)))
+    if task.kind != config.task.kind and any(
+        line.lstrip("+").startswith(("task=", "task.kind=")) for line in overrides
+    ):
+        raise InputError(f"`reduce` can't honour task={config.task.kind}: the stored results are {task.kind}.")
+    check_methods(task, config.method)
+    return replace(config, task=replace(config.task, kind=task.kind, criteria=list(criteria)))
 
 
 def _in_default_folder(command: str, config: Config) -> Config:

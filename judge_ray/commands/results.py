@@ -8,17 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
+from judge_ray.analyses.gate import read_rules
+from judge_ray.analyses.stage import analyse
 from judge_ray.commands.stages import Draft, Items
-from judge_ray.commands.write_report import write_report
-from judge_ray.config.task import PAIRWISE
 from judge_ray.errors import GateError
-from judge_ray.reduce.distributed import reduce_any_size
+from judge_ray.reduce.reducer import ReduceSettings
+from judge_ray.reduce.stage import reduce
 from judge_ray.report.page import RunFacts
+from judge_ray.report.stage import write_report
 from judge_ray.runs.folder import redact
 from judge_ray.runs.provenance import Provenance
 from judge_ray.runs.record import ERRORS, ITEM_INDEX
-from judge_ray.tasks.pairwise.verdicts import reduce_verdicts
-from judge_ray.tasks.pointwise.given_scores import reduce_scores
+from judge_ray.tasks import task_for
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,9 @@ class Evidence:
 def write_results(draft: Draft, evidence: Evidence) -> None:
     began, config, own = time.monotonic(), draft.config, evidence.items
     items = own and (lambda: map(draft.rounds.joined, own()))
-    if evidence.logprobs is not None:
-        provenance = draft.record.provenance or Provenance()
-        reduction, table, total = reduce_any_size(evidence.logprobs, items, config, provenance, draft.out)
-    else:
-        table, total = pa.concat_tables(items() if items else []), None
-        reduction = (reduce_verdicts if config.task.kind == PAIRWISE else reduce_scores)(table, config, draft.out)
-    errors = reduction.failed
+    task, settings = task_for(config.task.kind), ReduceSettings.of(config, draft.record.provenance or Provenance())
+    reduction = reduce(task.reducer, evidence.logprobs, items, settings, draft.out, draft.writer.logs)
+    errors, table = reduction.failed, reduction.items
     index: Iterable[pa.Table]
     if evidence.errors is not None and items:
         errors = errors.cast(evidence.errors.schema)
@@ -50,25 +47,37 @@ def write_results(draft: Draft, evidence: Evidence) -> None:
         judged = [outcome.item_index.ids for outcome in reduction.outcomes.values()]
         ids = pc.unique(pa.chunked_array([part.cast(pa.string()) for part in (*judged, *errors["id"].chunks)]))
         index = [pa.table({"id": ids}) if table is None else table.filter(pc.is_in(table["id"], ids))]
-        draft.note(items=total or len(ids))
+        draft.note(items=reduction.total or len(ids))
     draft.out.remove(ERRORS)
     draft.out.write_table(ERRORS, errors)
     draft.out.write_tables(ITEM_INDEX, index)
-    draft.note(items_failed=len(errors), recommended_method=reduction.recommended_method, details=reduction.details)
-    edited = draft.writer.export_edited
-    found = write_report(draft.out, _facts(draft), edited, config, reduction, errors, evidence.texts, evidence.logprobs)
+    draft.note(items_failed=len(errors), recommended_method=reduction.recommended_method)
+    facts, rules = _facts(draft, errors), read_rules(config.gate)
+    analysis = analyse(
+        task.analyst,
+        reduction,
+        config.report,
+        draft.out,
+        judge=facts.judge,
+        rules=rules,
+        failed=len(errors),
+        items=facts.items,
+    )
+    summary = write_report(task.presenter, analysis, facts, evidence.texts, evidence.logprobs, draft.out)
+    findings = {criterion: list(map(asdict, found)) for criterion, found in analysis.findings.items()}
+    draft.note(details=analysis.reduction.details, findings=findings, gate=[check._asdict() for check in analysis.gate])
     seconds = round(time.monotonic() - began, 2)
-    draft.note(status="finished", findings=found.findings, gate=found.gate, seconds_reducing=seconds)
+    draft.note(status="finished", seconds_reducing=seconds)
     draft.note(seconds=round(draft.record.seconds_scoring + seconds, 2))
     draft.summary = draft.summary or [f"{draft.record.items:,} items, {len(errors):,} failed."]
-    draft.summary += [draft.rounds.summary(own() if own else ()), reduction.summary, found.summary]
-    if found.gate_failures:
+    draft.summary += [draft.rounds.summary(own() if own else ()), summary]
+    if analysis.gate_failures:
         # One exit code, so that CI can tell a failed gate from a run that broke off.
-        lines = ["The gate failed.", *found.gate_failures, *map(str, draft.too_many_failures())]
+        lines = ["The gate failed.", *analysis.gate_failures, *map(str, draft.too_many_failures())]
         draft.problems = [GateError("\n  ".join(lines))]
 
 
-def _facts(draft: Draft) -> RunFacts:
+def _facts(draft: Draft, errors: pa.Table) -> RunFacts:
     record, config = draft.record, draft.config
     rounds = [f"{one.source} ({one.labels:,})" for one in record.label_rounds if not one.withdrawn]
     facts = {
@@ -90,4 +99,6 @@ def _facts(draft: Draft) -> RunFacts:
         }
     facts |= {"Seed": str(config.seed), "Versions": ", ".join(map(" ".join, record.versions.items()))}
     judge = record.models["main"].name if record.models else config.judge.main
-    return RunFacts(record.items, judge, bool(record.provenance), {name: fact for name, fact in facts.items() if fact})
+    known = {name: fact for name, fact in facts.items() if fact}
+    location, edited = config.output or "", draft.writer.export_edited
+    return RunFacts(location, record.items, errors, judge, bool(record.provenance), known, edited)

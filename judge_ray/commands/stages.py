@@ -28,8 +28,10 @@ from judge_ray.runs.run import Run
 from judge_ray.runs.run_folder import RunFolder, stored_config
 from judge_ray.runs.writer import Writer, writing
 from judge_ray.scoring import stage
-from judge_ray.scoring.ingest import Ingested, Input, ingest
+from judge_ray.scoring.ingest import Ingested, ingest
+from judge_ray.scoring.input import Input
 from judge_ray.scoring.job import Job
+from judge_ray.tasks import task_for
 
 LIBRARIES = ("judge-ray", "ray", "vllm", "torch", "transformers", "tokenizers", "pyarrow", "numpy", "scipy")
 Items = Callable[[], Iterable[pa.Table]]
@@ -65,7 +67,9 @@ class Draft:
                 self.rounds.adopt(stored.label_rounds(source))
         self.rounds.withdraw(data.withdraw_labels)
         if data.human_path:
-            self.label_files = read_label_files(data.human_path, data, Need(task.kind, tuple(task.criteria)))
+            self.label_files = read_label_files(
+                data.human_path, data, Need(task_for(task.kind).shape, tuple(task.criteria))
+            )
 
     def input(self, needed: Reads, table: Any) -> Input:
         given = input_for(self.config, needed, table)
@@ -165,7 +169,7 @@ def drafting(config: Config, purpose: Purpose, names: Sequence[str]) -> Iterator
 def input_for(config: Config, needed: Reads, table: Any) -> Input:
     task = config.task
     columns = tuple(dict.fromkeys([*needed.columns, *config.report.by]))  # Only those in `needed` shape the keys.
-    need = Need(task.kind, tuple(task.criteria), needed.required, needed.optional, columns)
+    need = Need(task_for(task.kind).shape, tuple(task.criteria), needed.required, needed.optional, columns)
     probes = [extra for extra in task.extras if extra in PROBES]
     return Input(config.data, need, needed, config.sample_seed, table, probes)
 

@@ -13,7 +13,7 @@ from judge_ray.data.ids import digests
 from judge_ray.data.label_rounds import OWN, LabelRounds, without_rounds
 from judge_ray.data.later_labels import ESCALATED, Label, LabelFile
 from judge_ray.errors import InputError, JudgeRayError, RunError
-from judge_ray.prompts.questions import TEXT_FIELDS, questions
+from judge_ray.prompts.questions import TEXT_FIELDS
 from judge_ray.runs.calibrators import SavedCalibrator, load_calibrators
 from judge_ray.runs.folder import Folder, redact
 from judge_ray.runs.mismatch import mismatch
@@ -23,6 +23,7 @@ from judge_ray.runs.run_folder import RunFolder, stored_config
 from judge_ray.scoring.ingest import stored_items
 from judge_ray.scoring.job import job_as_run
 from judge_ray.scoring.stage import missing_work
+from judge_ray.tasks import questions
 
 if TYPE_CHECKING:
     import pyarrow.dataset as ds

@@ -11,10 +11,11 @@ from judge_ray.config import Config
 from judge_ray.config.compose import Point, shown_override, touches
 from judge_ray.digest import digest
 from judge_ray.prompts.probes import PROBES
-from judge_ray.prompts.questions import questions, reads
+from judge_ray.prompts.questions import reads
 from judge_ray.runs.folder import within
 from judge_ray.runs.run import Run
 from judge_ray.runs.writer import writing
+from judge_ray.tasks import questions
 
 TABLE = "sweep.parquet"
 

@@ -1,6 +1,6 @@
 """An audit's policy at work: which prompts new items need, and their results beside the user's own columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 from judge_ray.arrays import Floats, Key
 from judge_ray.config.cluster import ClusterConfig
 from judge_ray.data.sources import open_memory
-from judge_ray.methods.policy import Policy
+from judge_ray.methods.policy import Policy, apply_policy
 from judge_ray.methods.unknown import fill_unknown
 from judge_ray.runs.folder import Folder
-from judge_ray.runs.tables import JUDGMENTS
 from judge_ray.scoring.backlog import look_up
 from judge_ray.scoring.input import Input
 from judge_ray.scoring.items import KEYS
@@ -122,7 +121,8 @@ def _decide(job: Job, fitted: AppliedPolicy, store: Store, partition: Partition)
     items = partition.read(lambda name: name in (*KEYS, "row") or name.startswith(SOURCE))
     lookup, users = look_up(job, store, items), _users_columns(items)
     results = beside(users, items.select([] if "id" in users.column_names else ["id"]), fitted.results(lookup))
-    return results.append_column(ROW, items["row"]), pa.concat_tables(_judgments(fitted, lookup))
+    judgments = apply_policy(fitted.policy, fitted.readings(lookup, final=True), items["id"].combine_chunks())
+    return results.append_column(ROW, items["row"]), judgments
 
 
 def _first_rows(partitions: Sequence[Partition]) -> np.ndarray:
@@ -148,10 +148,3 @@ def beside(users: pa.Table, *ours: pa.Table) -> pa.Table:
                 name = f"judge_{name}"
             users = users.append_column(name, column)
     return users
-
-
-def _judgments(fitted: AppliedPolicy, lookup: CacheLookup) -> Iterator[pa.Table]:
-    for names, values in fitted.policy.judgments(fitted.readings(lookup, final=True)).items():
-        judged = ~np.isnan(values)
-        constants = [pa.repeat(name, int(judged.sum())) for name in (*names, "test")]
-        yield pa.table([lookup.items["id"].filter(judged), *constants, values[judged]], JUDGMENTS.names).cast(JUDGMENTS)

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from judge_ray.config import ClusterConfig, Config
+from judge_ray.config import Config
+from judge_ray.config.cluster import ClusterConfig
 from judge_ray.errors import InputError
 from judge_ray.runs.folder import Folder
 from judge_ray.scoring import cluster, growth

@@ -18,6 +18,7 @@ from judge_ray.runs import folder as folders
 from judge_ray.runs import lock
 from judge_ray.runs.folder import Folder, locate, within
 from judge_ray.runs.run import Run
+from judge_ray.tasks import task_for
 from tests.cluster.servers import Machine, free_ports, until
 from tests.running import judge_ray
 from tests.scripted import judge, summaries
@@ -44,7 +45,7 @@ def folder(request):
 
 
 def ids(path):
-    tables = read_items(DataConfig(path=path), Need("pointwise", ("coherence",), ("response",)), 0)
+    tables = read_items(DataConfig(path=path), Need(task_for("pointwise").shape, ("coherence",), ("response",)), 0)
     return pa.concat_tables(tables)["id"].to_pylist()
 
 

@@ -6,9 +6,12 @@ import pyarrow as pa
 
 from judge_ray.config.data import DataConfig
 from judge_ray.data import Need, read_items
+from judge_ray.tasks import task_for
 
-POINT = Need("pointwise", ("quality",), ("response",), ("instruction", "context", "reference"))
-PAIR = Need("pairwise", ("overall",), ("response_a", "response_b"), ("instruction", "context", "reference"))
+POINT = Need(task_for("pointwise").shape, ("quality",), ("response",), ("instruction", "context", "reference"))
+PAIR = Need(
+    task_for("pairwise").shape, ("overall",), ("response_a", "response_b"), ("instruction", "context", "reference")
+)
 
 
 def read(origin, need=POINT, seed=0, **settings):

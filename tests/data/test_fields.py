@@ -8,6 +8,7 @@ import pytest
 from judge_ray.data import Need
 from judge_ray.data.ids import Occurrences
 from judge_ray.errors import InputError
+from judge_ray.tasks import task_for
 from tests.data.reading import PAIR, POINT, column, read, write
 
 
@@ -101,12 +102,12 @@ def test_items_that_share_instruction_and_context_are_one_group():
 
 def test_reduce_gets_the_same_ids_and_groups_without_text():
     rows = [{"messages": chat(f"q{i % 3}", f"r{i % 4}")} for i in range(20)]
-    without_text = read(rows, Need("pointwise", ("quality",)))
+    without_text = read(rows, Need(task_for("pointwise").shape, ("quality",)))
     assert without_text == read(rows).drop_columns(["instruction", "response"])
 
 
 def test_rows_without_text_are_each_their_own_group():
-    items = read([{"human": 1}, {"human": 1}, {"human": 2}], Need("pointwise", ("quality",)))
+    items = read([{"human": 1}, {"human": 1}, {"human": 2}], Need(task_for("pointwise").shape, ("quality",)))
     assert column(items, "group") == column(items, "id")
     assert len(set(column(items, "id"))) == 3
 

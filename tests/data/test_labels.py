@@ -4,6 +4,7 @@ import pytest
 
 from judge_ray.data import Need
 from judge_ray.errors import InputError
+from judge_ray.tasks import task_for
 from tests.data.reading import PAIR, POINT, column, read
 
 TWO = replace(POINT, criteria=("fluency", "depth"))
@@ -67,14 +68,14 @@ def test_one_column_cant_label_two_criteria():
 
 def test_a_judges_own_scores_are_not_taken_for_human_labels():
     scores = {"quality": "quality", "quality_0-4": "low", "quality_-2-2": "low"}
-    items = read([{"quality": 4, "low": 2}], Need("pointwise", ("quality",)), scores=scores)
+    items = read([{"quality": 4, "low": 2}], Need(task_for("pointwise").shape, ("quality",)), scores=scores)
     assert items.drop_columns(["row", "id", "group", "error"]).to_pylist() == [
         {"score.quality": 4, "score.quality.0-4": 2, "score.quality.-2-2": 2}
     ]
 
 
 def test_an_unparsable_verdict_is_null_but_an_unknown_spelling_is_refused():
-    need = Need("pairwise", ("overall",))
+    need = Need(task_for("pairwise").shape, ("overall",))
     rows = [{"verdict_ab": verdict} for verdict in ("a", "B", "tie", "I can't say", None)]
     assert column(read(rows, need), "verdict_ab") == [1, 0, 0.5, None, None]
     for verdict in ("first", 1):

@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from judge_ray.config.data import DataConfig
 from judge_ray.data import Need, read_items
 from judge_ray.errors import InputError
+from judge_ray.tasks import task_for
 from tests.data.reading import PAIR, POINT, column, read
 
 CRITERIA = ("coherence", "consistency", "fluency", "relevance")
@@ -133,7 +134,7 @@ def test_raw_pandalm_needs_only_a_mapping(public_data):
 
 
 def test_summevals_groups_are_its_articles(public_data):
-    need = Need("pointwise", CRITERIA, columns=("doc_id",))
+    need = Need(task_for("pointwise").shape, CRITERIA, columns=("doc_id",))
     items = read(public_data / "summeval.parquet", need, columns={"context": "source"})
     assert len(set(zip(column(items, "group"), column(items, "column.doc_id"), strict=True))) == 100
     assert Counter(column(items, "split")) == {"tune": 160, "test": 1440}

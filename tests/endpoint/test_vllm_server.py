@@ -17,8 +17,9 @@ from judge_ray.commands.resolve import resolve
 from judge_ray.engines import Model
 from judge_ray.judges.endpoint import connect
 from judge_ray.judges.token_reader import TokenReader
-from judge_ray.prompts.questions import Prompt, questions
+from judge_ray.prompts.questions import Prompt
 from judge_ray.prompts.tokenizer import ChatTokenizer
+from judge_ray.tasks import questions
 from tests.running import logprobs
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

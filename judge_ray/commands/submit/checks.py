@@ -11,8 +11,9 @@ from judge_ray.commands.resolve import resolve
 from judge_ray.commands.stages import input_for
 from judge_ray.config import Config
 from judge_ray.errors import InputError
-from judge_ray.prompts.questions import questions, reads
+from judge_ray.prompts.questions import reads
 from judge_ray.scoring.cluster import SHARE_IT
+from judge_ray.tasks import questions
 
 _SECRET_NAME = re.compile(r"(^|_)(token|key|secret|password|credentials|authorization)(_id)?$", re.IGNORECASE)
 _CREDENTIALS = re.compile(r"://(?!\$\{)[^/@\s]+@")
