@@ -39,7 +39,7 @@ def agreement_finding(analyst: Analyst, outcome: Outcome) -> Finding:
 def _grade(merit: Estimate, chance: float, useful: float, good: float) -> tuple[str, str]:
     low, high = merit.interval()
     if merit.n >= MIN_LABELLED and not np.isfinite(merit.value):
-        return (PROBLEM, "The judge can't be shown to beat chance: its agreement with people is undefined")
+        return PROBLEM, "The judge can't be shown to beat chance: its agreement with people is undefined"
     if merit.n < MIN_LABELLED or not enough(merit) or low <= chance < useful < high:
         return UNKNOWN, "The data are too few to tell whether the judge is better than chance"
     if low <= chance:

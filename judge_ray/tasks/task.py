@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Protocol
 
 from judge_ray.config import Config
+from judge_ray.config.method import MethodConfig
 from judge_ray.config.task import TaskConfig
 from judge_ray.data.layout import ItemShape
 from judge_ray.prompts.questions import Question
@@ -26,6 +27,9 @@ class Task(Protocol):
 
     def questions(self, config: TaskConfig) -> list[Question]:
         """Refuses bad settings under `task`, and templates that don't suit it."""
+
+    def check(self, config: TaskConfig, settings: MethodConfig) -> None:
+        """Refuses settings under `method` that don't go with what the judge is asked."""
 
     def label_spellings(self, config: TaskConfig) -> dict[str, float]:
         """What `data.labels` is, unless the user gives it."""

@@ -104,6 +104,9 @@ class Thumbs:
     def questions(self, config):
         return build_questions(config, {VARIANT: Variant(LABELS, {}, ("response", "say yes."))})
 
+    def check(self, config, settings):
+        pass
+
     def label_spellings(self, config):
         return {}
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from judge_ray.config import Config
+from judge_ray.config.method import MethodConfig
 from judge_ray.config.task import PAIRWISE, POINTWISE, TaskConfig
 from judge_ray.data.labels import Sides
 from judge_ray.data.layout import PAIR_LABELS, VERDICTS, ItemShape
@@ -53,6 +54,9 @@ class Pairwise:
                     "task.arrangements=\"['A=a,B=b','A=b,B=a']\"."
                 )
         return asked
+
+    def check(self, config: TaskConfig, settings: MethodConfig) -> None:
+        """Every method's settings go with any arrangements. One that needs more is reported as unavailable."""
 
     def label_spellings(self, config: TaskConfig) -> dict[str, float]:
         return {}

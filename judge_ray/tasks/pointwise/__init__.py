@@ -4,6 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from judge_ray.config import Config
+from judge_ray.config.method import MethodConfig
 from judge_ray.config.task import PAIRWISE, POINTWISE, TaskConfig
 from judge_ray.data.labels import Numbers
 from judge_ray.data.layout import VERDICTS, ItemShape
@@ -12,7 +13,7 @@ from judge_ray.errors import InputError
 from judge_ray.prompts.probes import PROBES
 from judge_ray.prompts.questions import INSTRUCTED, Question, Variant, build_questions, distinct_labels
 from judge_ray.prompts.template import variables
-from judge_ray.prompts.variants import WORDS, Range
+from judge_ray.prompts.variants import ALL, WORDS, Range
 
 if TYPE_CHECKING:
     from judge_ray.analyses.analyst import Analyst
@@ -51,6 +52,10 @@ class Pointwise:
                     "Use {{ low }} and {{ high }} in it, or set task.ranges to the one range that it asks for."
                 )
         return asked
+
+    def check(self, config: TaskConfig, settings: MethodConfig) -> None:
+        if settings.range is not None and settings.range not in (choices := [*_ranges(config), ALL]):
+            raise InputError(f"method.range={settings.range} is not a range of this task. Choose from {choices}.")
 
     def label_spellings(self, config: TaskConfig) -> dict[str, float]:
         return {word: value for word, value in config.words.items() if not word.isdigit()}
