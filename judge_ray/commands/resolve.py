@@ -52,6 +52,7 @@ def _check(command: str, config: Config, baseline: Config, overrides: Sequence[s
     refuse_idle(config, baseline, overrides, idle)
     if command != "reduce a table":  # A table names its own task.
         check_methods(task, config.method)
+        task.check(config.task, config.method)
     if config.gate:
         from judge_ray.analyses.gate import read_rules
 
