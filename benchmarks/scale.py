@@ -24,29 +24,7 @@ from judge_ray.prompts.questions import Prompt
 from tests.running import judge_ray, record, start
 
 FILES = 16
-WORDS = [
-    "the",
-    "a",
-    "judge",
-    "reads",
-    "each",
-    "response",
-    "and",
-    "gives",
-    "it",
-    "one",
-    "score",
-    "from",
-    "low",
-    "to",
-    "high",
-    "for",
-    "how",
-    "well",
-    "its",
-    "parts",
-    "fit",
-]
+TEXT = "a judge reads each response and gives it one score from low to high for how well its parts fit"
 
 
 class Cost(NamedTuple):
@@ -69,7 +47,7 @@ def connect(*_: Any) -> FreeJudge:
 
 def write_items(folder: Path, count: int) -> Path:
     draw = random.Random(0)
-    text = " ".join(draw.choices(WORDS, k=300_000))
+    text = " ".join(draw.choices(TEXT.split(), k=300_000))
     folder.mkdir()
     with ExitStack() as stack:
         files = [stack.enter_context((folder / f"{number:02}.jsonl").open("w")) for number in range(FILES)]
@@ -119,16 +97,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         judge = ["engine=openai", "engine.module=benchmarks.scale", "judge.main=free", "judge.assistant=null"]
-        judge.append("engine.args.base_url=http://127.0.0.1/unused")
+        judge.append("engine.args.base_url=http://127.0.0.1")
         if options.tokenise:
             from tests import scripted
 
             judge = scripted.judge(home, assistant=False, free=True)
         judge.append("task.ranges=[1-5]")
+        engine = [line for line in judge if line.startswith(("engine.module=", "engine.args.base_url="))]
         judge_ray("audit", *judge, f"data.path={write_items(home / 'few', 200)}", f"output={home / 'audit'}")
         for count in options.items:
             data = f"data.path={write_items(home / 'items', count)}"
-            for command, *overrides in (["score", *judge], ["apply", f"audit={home / 'audit'}"]):
+            for command, *overrides in (["score", *judge], ["apply", f"audit={home / 'audit'}", *engine]):
                 cost = measure(home / "run", command, *overrides, data)
                 run = record(home / "run")
                 shares = " and ".join(f"{items / count:.0%}" for items in run["items_by_actor"].values())

@@ -1,6 +1,9 @@
 """How many actors of what size a cluster gets, and their growth under Ray's own autoscaler."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -10,7 +13,7 @@ from judge_ray.runs.folder import Folder
 from judge_ray.scoring import cluster, growth
 from tests.cluster.engine import held, judge
 from tests.cluster.servers import Cluster, free_ports, until
-from tests.running import judge_ray, record, start
+from tests.running import ROOT, judge_ray, logprobs, record, start
 from tests.scripted import summaries, write_jsonl
 
 HEAD = {"memory": 1}
@@ -145,3 +148,48 @@ def test_two_actors_share_a_logical_gpu(tmp_path):
         ray.remove()
     assert process.returncode == 0, output
     assert len(record(tmp_path / "run")["items_by_actor"]) == 2
+
+
+READ_ON_TWO_NODES = """
+import os, sys, time
+from pathlib import Path
+
+import ray
+
+from judge_ray.cli import main
+from judge_ray.scoring import ingest
+from judge_ray.scoring.workers import Workers
+
+notes, plain = Path(sys.argv[1]), Workers.map
+
+
+def noted(workers, work, tasks):
+    def read(task):
+        (notes / ray.get_runtime_context().get_node_id()).touch()
+        deadline = time.monotonic() + 60  # Else the node that is ready first could do all of so little work.
+        while len(os.listdir(notes)) < 2 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return work(task)
+
+    return plain(workers, read if getattr(work, "__name__", "") == "write_keys" else work, tasks)
+
+
+ingest.SMALL_BYTES, ingest.FRAGMENT_BYTES, Workers.map = 0, 4000, noted
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+def test_both_workers_of_a_cluster_read_a_file_in_a_bucket(request, bucket, tmp_path):
+    ray = request.getfixturevalue("cluster")
+    (notes := tmp_path / "readers").mkdir()
+    path = bucket.put("shared/items.jsonl", write_jsonl(tmp_path / "items.jsonl", summaries(120)).read_bytes())
+    command = ["score", f"cluster.address={ray.address}", *judge(tmp_path), f"data.path={path}"]
+    command = [sys.executable, "-c", READ_ON_TWO_NODES, notes, *command, f"output={bucket.uri('both read')}"]
+    ended = subprocess.run(command, env=os.environ | ray.client_env, cwd=ROOT, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    assert "120 items, 0 failed" in ended.stdout
+    assert len(list(notes.iterdir())) == 2
+    run = bucket.fetch("both read", tmp_path / "run")
+    assert len(logprobs(run)) == 120 * 4 * 2
+    assert len(list((run / "cache").rglob("*.parquet"))) == 2
+    assert not list(run.rglob("*.arrow"))

@@ -22,12 +22,17 @@ PROMPTS = ITEMS * 4 * 2
 CALLS, DRIVER_WRITES = 24, 11
 """A run makes at least this many."""
 QUICK, SLOW = 0.002, 0.1
+KEYS, DEAL, COLLECT = 1, 3, 4
+"""The passes of a large ingest that write."""
 DRAW = random.Random(0)
 POINTS = [
     *(("actor", call, QUICK) for call in DRAW.sample(range(1, CALLS), 5)),
     *(("driver", call, QUICK) for call in DRAW.sample(range(1, CALLS), 4)),
     *((f"actor {when}", write, QUICK) for when in ("during", "after") for write in DRAW.sample(range(12), 2)),
     *((f"driver {when}", n, QUICK) for when in ("during", "after") for n in DRAW.sample(range(DRIVER_WRITES), 4)),
+    *((f"driver ingest {when}", number, QUICK) for when in ("during", "after") for number in (KEYS, DEAL, COLLECT)),
+    *((f"actor compacting {when}", write, QUICK) for when in ("during", "after") for write in (0, 1)),
+    ("actor compacting deleting", 4, QUICK),
     ("interrupt", 9, QUICK),
     ("actor full", 3, QUICK),
     ("actor", 11, SLOW),
@@ -115,6 +120,8 @@ def test_a_rerun_ends_as_an_undisturbed_run(request, tmp_path, full, kind, point
     pd.testing.assert_frame_equal(table, expected)
     metrics = [pd.read_parquet(folder / "metrics.parquet") for folder in (tmp_path / "run", undisturbed)]
     pd.testing.assert_frame_equal(*metrics, check_exact=True)
+    assert len(list((tmp_path / "run" / "cache").rglob("*.parquet"))) == 2
+    assert not list((tmp_path / "run").rglob("*.arrow"))
     redone = sum(call["count"] for call in calls(tmp_path)) - PROMPTS
     print(f"{kind} at {point}: {redone} prompts redone, {redone * sleep:.1f} s of {PROMPTS * sleep:.0f} s")
     assert 0 <= redone <= min(PROMPTS / 3, 60 / sleep)

@@ -1,0 +1,87 @@
+"""A run of many partitions, whose tasks write its parts, gives what a small run does."""
+
+import json
+import random
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import judge_ray
+from judge_ray.scoring import partitions
+from tests import scripted
+from tests.running import logprobs
+
+pytestmark = pytest.mark.usefixtures("ray_running")
+ROWS = random.Random(0).sample(list(scripted.summaries(200)), 200)
+NEW = random.Random(0).sample([*scripted.summaries(150, seed=1), {"id": "broken", "context": "Alone."}], 151)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("partitions")
+
+
+@pytest.fixture(scope="module")
+def judge(home):
+    return [*scripted.judge(home, assistant=False, log=home / "calls"), "task.ranges=[1-5,2-6]"]
+
+
+@pytest.fixture(scope="module")
+def audited(home, judge, ray_running):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(partitions, "PARTITION_ROWS", 16)
+        return judge_ray.audit(scripted.write_jsonl(home / "items.jsonl", ROWS), *judge, output=home / "large")
+
+
+def test_each_partition_has_one_cache_file_and_its_own_items_logprobs(audited, home):
+    items = [pd.read_parquet(file) for file in sorted((home / "large" / "items.parquet").iterdir())]
+    parts = [pd.read_parquet(file) for file in sorted((home / "large" / "logprobs").iterdir())]
+    assert len(items) > partitions.SMALL_RUN
+    assert [set(part["id"]) for part in parts] == [set(each["id"]) for each in items]
+    assert sum(each["context"].nunique() for each in items) == 50
+    assert [len(list(folder.iterdir())) for folder in home.glob("large/cache/v2/*/*")] == [1] * len(items)
+
+
+def test_a_small_run_reuses_all_its_work_and_has_the_same_metrics(audited, home, judge):
+    small = judge_ray.audit(home / "items.jsonl", *judge, output=home / "small", cache=home / "large" / "cache")
+    assert (home / "small" / "items.parquet").is_file()
+    assert (small.record["prompts_computed"], small.record["prompts_reused"]) == (0, 400)
+    pd.testing.assert_frame_equal(logprobs(home / "small"), logprobs(home / "large"))
+    pd.testing.assert_frame_equal(small.metrics, audited.metrics, check_exact=True)
+    calls = map(json.loads, (home / "calls").read_text().splitlines())
+    assert sum(call["count"] for call in calls) == 400
+
+
+def test_a_large_apply_writes_parts_that_read_as_the_small_ones_file(audited, home, monkeypatch):
+    path, output = scripted.write_jsonl(home / "new.jsonl", NEW), home / "applied"
+
+    def tables():
+        judge_ray.apply(audited, path, output=output)
+        results, judgments, errors = (
+            pd.read_parquet(output / f"{n}.parquet") for n in ("results", "judgments", "errors")
+        )
+        return results, judgments.sort_values(["id", "variant", "method"], ignore_index=True), errors
+
+    with monkeypatch.context() as patch:
+        patch.setattr(partitions, "PARTITION_ROWS", 16)
+        large = tables()
+    assert len(list((output / "results.parquet").iterdir())) > 1
+    assert large[0]["id"].tolist() == [row["id"] for row in NEW]
+    assert large[2]["id"].tolist() == ["broken"]
+    for parts, file in zip(large, tables(), strict=True):
+        pd.testing.assert_frame_equal(parts, file)
+    assert (output / "results.parquet").is_file()
+
+
+def test_the_audited_judge_explodes_lists_as_apply_does(audited, home):
+    rows = [
+        {"context": f"Article {count}.", "response": [f"Summary {at}, q=0.{count}{at}" for at in range(count)]}
+        for count in (2, 0, 3)
+    ]
+    table, explode = pa.Table.from_pylist(rows), "data.explode=[response]"
+    applied = judge_ray.apply(audited, table, explode, output=home / "exploded").results
+    stage = judge_ray.AuditedJudge(audited, explode)
+    assert len(applied) == 5
+    pd.testing.assert_frame_equal(stage(table).to_pandas(), applied.drop(columns="id"))
+    assert len(stage(table[1:2])) == 0
