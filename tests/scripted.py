@@ -11,6 +11,7 @@ between runs without changing the keys of the work:
     log         a file that gets a line for each load and each call
     write       [n, what]: this process's nth write goes wrong, as in tests/sabotage.py
     free        answer at no cost, without reading the prompt
+    tree        count the tokens of each call's prefix tree, as the real engines do
 """
 
 import json
@@ -25,6 +26,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from judge_ray.engines.tree import size_of_tree
 from tests.sabotage import sabotage
 
 CHAT = (
@@ -138,7 +140,8 @@ class Scripted:
     def logprobs(self, queries):
         if len(queries) > self.faults.get("oom_above", len(queries)):
             raise MemoryError
-        self.tokens_computed += sum(len(query.tokens) for query in queries)
+        tokens = [query.tokens for query in queries]
+        self.tokens_computed += size_of_tree(tokens) if self.faults.get("tree") else sum(map(len, tokens))
         if self.faults.get("free"):
             return [np.full(len(query.targets), -3.0) for query in queries]
         time.sleep(self.faults.get("sleep", 0) * len(queries))

@@ -74,13 +74,11 @@ def ingest_fragments(
     keyed = run(readers, passes.write_keys, every)
     resolve = partial(_resolve, scratch, given.data.sample)
     (resolved,) = run(pool, resolve, [len(fragments)])
+    matched = set[str]().union(*(each.matched for each in keyed))
     if resolved.repeating and (given.data.sample or later.expected):  # These go by the final ids.
-        keyed_again = run(readers, passes.write_keys, resolved.repeating)
+        matched.update(*(each.matched for each in run(readers, passes.write_keys, resolved.repeating)))
         (resolved,) = run(pool, resolve, [len(fragments)])
-    else:
-        keyed_again = []
     if len(fragments) > 1:
-        matched = set[str]().union(*(each.matched for each in keyed + keyed_again))
         refuse_unmatched({id: place for id, place in later.expected if id not in matched})
 
     shuffle, total = Shuffle(scratch, "order", np.array(resolved.lows, np.uint64)), sum(resolved.items)

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 import judge_ray
-from judge_ray.scoring import partitions
+from judge_ray.engines.tree import size_of_tree
+from judge_ray.scoring import ingest, partitions
 from tests import scripted
 from tests.running import logprobs
 
@@ -85,3 +86,19 @@ def test_the_audited_judge_explodes_lists_as_apply_does(audited, home):
     assert len(applied) == 5
     pd.testing.assert_frame_equal(stage(table).to_pandas(), applied.drop(columns="id"))
     assert len(stage(table[1:2])) == 0
+
+
+def test_shuffled_rows_in_many_files_cost_little_more_than_their_prefix_tree(tmp_path, monkeypatch):
+    draw = random.Random(0)
+    rows = [{**row, "context": f"{row['context']} {'It goes on. ' * 60}"} for row in scripted.summaries(640, 8)]
+    draw.shuffle(rows)
+    (folder := tmp_path / "items").mkdir()
+    for number in range(16):
+        scripted.write_jsonl(folder / f"{number}.jsonl", rows[number::16])
+    settings = [*scripted.judge(tmp_path, assistant=False, free=True, tree=True), "task.ranges=[1-5,2-6]"]
+    prompts = judge_ray.command("plan", folder, *settings, output=tmp_path / "plan").table("prompts")
+    monkeypatch.setattr(ingest, "SMALL_BYTES", 0)
+    monkeypatch.setattr(ingest, "FRAGMENT_BYTES", 100_000)
+    computed = judge_ray.command("score", folder, *settings, output=tmp_path / "run").record["tokens_computed"]["main"]
+    print(f"{computed / size_of_tree(list(prompts['token_ids'])):.3f} times the tree")
+    assert 1 <= computed / size_of_tree(list(prompts["token_ids"])) <= 1.1
