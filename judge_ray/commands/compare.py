@@ -1,7 +1,7 @@
 """`judge-ray compare DIR DIR...`: finished audits side by side on their common items, with their cost."""
 
-import argparse
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from judge_ray.analyses.analyst import Analyst
 from judge_ray.analyses.comparison import ComparedRun, Comparison, compare, comparison_findings
 from judge_ray.analyses.finding import Finding
-from judge_ray.errors import InputError, show
+from judge_ray.commands import stored
+from judge_ray.errors import InputError, Parser, show
 from judge_ray.methods.pointwise import unit_scores
 from judge_ray.methods.policy import TUNE
 from judge_ray.prompts.variants import ALL
@@ -21,9 +22,10 @@ from judge_ray.reduce.split import number_groups
 from judge_ray.report import terminal
 from judge_ray.report.page import render
 from judge_ray.report.parts import Entry, Section, Table, estimates_table
-from judge_ray.runs.record import ITEM_INDEX
-from judge_ray.runs.run import Run
-from judge_ray.runs.run_folder import stored_config
+from judge_ray.runs.folder import Folder, redact
+from judge_ray.runs.provenance import Provenance
+from judge_ray.runs.record import CALIBRATORS, ITEM_INDEX
+from judge_ray.runs.run_folder import RunFolder
 from judge_ray.runs.writer import writing
 from judge_ray.tasks import task_for
 
@@ -31,11 +33,11 @@ COMPARISON = pa.schema({**dict.fromkeys(("criterion", "run", "method", "minus", 
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(prog="judge-ray compare", description="Sets finished audits side by side.")
+    parser = Parser(prog="judge-ray compare", description="Sets finished audits side by side.")
     parser.add_argument("runs", nargs="+", metavar="DIR", help="run folders; the others are compared with the first")
     parser.add_argument("--output", metavar="DIR", help="where to write comparison.parquet and comparison.html")
     arguments = parser.parse_intermixed_args(argv)
-    runs = {name: _finished(name) for name in arguments.runs}
+    runs = {redact(name): _finished(name) for name in arguments.runs}
     (comparisons, found), cost = compare_runs(runs), _cost(runs)
     criteria = {comparison.criterion: _sections(comparison) for comparison in comparisons}
     for criterion, sections in criteria.items():
@@ -51,12 +53,12 @@ def main(argv: Sequence[str]) -> int:
     return 0
 
 
-def compare_runs(runs: dict[str, Run]) -> tuple[list[Comparison], dict[str, list[Finding]]]:
+def compare_runs(runs: dict[str, RunFolder]) -> tuple[list[Comparison], dict[str, list[Finding]]]:
     """One comparison for each criterion that all the runs have, and its findings."""
     if len(runs) < 2:
         raise InputError("`compare` needs two run folders or more: judge-ray compare DIR DIR...")
-    tasks = {name: stored_config(run.folder).task.kind for name, run in runs.items()}
-    criteria = {name: list(run.record["details"]["criteria"]) for name, run in runs.items()}
+    tasks = {name: run.config().task.kind for name, run in runs.items()}
+    criteria = {name: list(_criteria(run)) for name, run in runs.items()}
     shared = sorted(set.intersection(*map(set, criteria.values())))
     if len(set(tasks.values())) > 1 or not shared:
         held = "; ".join(f"{name} is {tasks[name]}, for {', '.join(criteria[name])}" for name in runs)
@@ -72,16 +74,21 @@ def compare_runs(runs: dict[str, Run]) -> tuple[list[Comparison], dict[str, list
     return comparisons, comparison_findings(analyst, comparisons)
 
 
-def _finished(location: str) -> Run:
-    run = Run.open(location)
-    if run.record.get("status") != "finished" or not run.folder.has(ITEM_INDEX):
+def _finished(location: str) -> RunFolder:
+    run = RunFolder.open(Folder.at(location))
+    if not run.record.details:
         raise InputError(f"{run.folder} holds no finished audit. Run `judge-ray audit` or `reduce` there first.")
+    run.require_own(ITEM_INDEX, "judgments.parquet")
     return run
 
 
-def _compared(analyst: Analyst, name: str, run: Run, criterion: str) -> ComparedRun:
+def _criteria(run: RunFolder) -> dict[str, Any]:
+    return dict((run.record.details or {})["criteria"])
+
+
+def _compared(analyst: Analyst, name: str, run: RunFolder, criterion: str) -> ComparedRun:
     """A run's judgments by the method that `apply` would use."""
-    details, task = run.record["details"]["criteria"][criterion], stored_config(run.folder).task
+    details, task = _criteria(run)[criterion], run.config().task
     method = details.get("apply", {}).get("method", details["recommended_method"])
     judgments = pq.read_table(
         f"{run.folder.path}/judgments.parquet",
@@ -89,8 +96,8 @@ def _compared(analyst: Analyst, name: str, run: Run, criterion: str) -> Compared
         filters=[("criterion", "=", criterion), ("method", "=", method)],
         filesystem=run.folder.filesystem,
     )
-    items = run.folder.read_table(ITEM_INDEX).sort_by("id")
-    bare = not (run.folder / "calibrators").names()
+    items = pa.concat_tables(stored.last_index(run, run)).sort_by("id")
+    bare = not run.record.files_in(CALIBRATORS)
     if not (bare and analyst.counts_unparsable):  # An unparsable verdict has no row, and still counts as wrong.
         items = items.filter(pc.is_in(items["id"].cast(pa.string()), pc.unique(judgments["id"])))
     rows = pc.index_in(judgments["id"], items["id"].combine_chunks().cast(pa.string())).to_numpy()
@@ -118,19 +125,34 @@ def _sections(comparison: Comparison) -> list[Section]:
     ]
 
 
-def _cost(runs: dict[str, Run]) -> Section:
-    rows = []
+def _cost(runs: dict[str, RunFolder]) -> Section:
+    rows, (first, baseline) = [], next(iter(runs.items()))
     for name, run in runs.items():
-        record, spent = run.record, run.record.get("spent", {})
-        prompts, costs = (record["prompts_computed"] + record["prompts_reused"]) / record["items"], ["–", "–"]
-        if spent.get("prompts"):
-            share = prompts / spent["prompts"]
-            costs = [f"{share * sum(spent['tokens'].values()):,.0f}", f"{share * spent['seconds']:.3f}"]
-        judge = " + ".join(model["name"].rpartition("/")[2] for model in record.get("models", {}).values())
-        cells = [name, judge, record.get("provenance", {}).get("template"), f"{prompts:.1f}" if prompts else "", *costs]
-        rows.append([Entry(cell or "–") for cell in cells])
+        record, identity = run.record, stored.identity(run)
+        prompts, costs = record.prompts / record.items, ["–", "–"]
+        if (spent := record.spent) and spent.prompts:
+            share = prompts / spent.prompts
+            costs = [f"{share * sum(spent.tokens.values()):,.0f}", f"{share * spent.seconds:.3f}"]
+        judge = " + ".join(model.name.rpartition("/")[2] for model in record.models.values())
+        cells = [name, judge, identity.template, f"{prompts:.1f}" if prompts else "", *costs]
+        rows.append(
+            [
+                Entry(cell or "–")
+                for cell in [*cells, "" if run is baseline else _unlike(stored.identity(baseline), identity)]
+            ]
+        )
     lead = "For each item of the audit, as far as the run's own folder computed it. Seconds include loading the models."
-    return Section("Cost", lead, tables=[Table(["run", "judge", "template", "prompts", "tokens", "seconds"], rows)])
+    header = ["run", "judge", "template", "prompts", "tokens", "seconds", f"differs from {first} in"]
+    return Section("Cost", lead, tables=[Table(header, rows)])
+
+
+def _unlike(first: Provenance, other: Provenance) -> str:
+    """By the identity that the cache and the calibrators go by. Another tool's table has none."""
+    if not (first.model_keys and other.model_keys):
+        return ""
+    shared = first.prompts.keys() & other.prompts.keys()
+    asked = any(first.question_keys[name] != other.question_keys[name] for name in shared)
+    return " and ".join(["judge"] * (first.model_keys != other.model_keys) + ["prompts"] * asked) or "neither"
 
 
 def _as_text(section: Section) -> str:

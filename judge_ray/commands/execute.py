@@ -1,13 +1,14 @@
 """Running a command: one run, or each run of a sweep."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 from judge_ray.commands import sweep
 from judge_ray.commands.resolve import resolve
 from judge_ray.config import Config
-from judge_ray.config.compose import Point, expand
+from judge_ray.config.compose import Point, as_overrides, expand, touches
 from judge_ray.runs.run import Run
 from judge_ray.scoring import cluster
 from judge_ray.scoring.revision import check_access
@@ -36,6 +37,8 @@ def execute(
         if len(points) > 1:
             if command in ("audit", "score"):
                 check_access(configs)
+            if command == "reduce":
+                _label_the_audit(points, configs, report)
             root, configs = sweep.place(command, points, configs)
             if root and command in ("audit", "score"):
                 sweep.score_together(root, configs, report)
@@ -48,3 +51,15 @@ def execute(
     if len(reduced) > 1 and command in ("audit", "reduce"):
         report(sweep.write_comparison(root, *zip(*reduced, strict=True)))
     return runs
+
+
+def _label_the_audit(points: Sequence[Point], configs: Sequence[Config], report: Callable[[str], None]) -> None:
+    """Labels for a whole sweep within a run's folder belong to that run, or a later sweep would lack them."""
+    lines = [line for line in points[0].overrides if touches([line], "data")]
+    data, audit = configs[0].data, configs[0].audit
+    shared = all(
+        (replace(config.data, seed=data.seed), config.audit, config.output) == (data, audit, audit)
+        for config in configs
+    )
+    if shared and (data.human_path or data.withdraw_labels):
+        report(f"{run_command('reduce', resolve('reduce', [*lines, *as_overrides({'output': audit})]))}\n")

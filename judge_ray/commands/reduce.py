@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from judge_ray.commands import stored
-from judge_ray.commands.results import Evidence, write_results
+from judge_ray.commands import results, stored
+from judge_ray.commands.results import Evidence
 from judge_ray.commands.stages import Draft, Items, drafting
 from judge_ray.config import Config
 from judge_ray.config.identity import work_digest
@@ -26,7 +26,7 @@ from judge_ray.tasks import questions, task_for
 
 SCORING_FACTS = (
     *("items", "fields", "models", "prompts_computed", "prompts_reused", "tokens_computed", "items_by_actor"),
-    *("spent", "seconds_scoring", "working_folder"),
+    *("spent", "seconds_scoring"),
 )
 
 
@@ -49,6 +49,7 @@ def _reduce_run(config: Config, table: Any) -> Run:
         draft.read_labels(scored, named)
         items: Items = partial(stored.own_index, named, scored, config.report.by)
         earlier, same_rows = named.config(), False
+        config = draft.config = _spelt_as_before(config, earlier)
         if config.data.path or table is not None:
             fresh, more = _read_again(draft, scored, table)
             items, same_rows = partial(list, [fresh]), not more or config.data.path == earlier.data.path
@@ -57,14 +58,30 @@ def _reduce_run(config: Config, table: Any) -> Run:
                 f"report.by: the run kept no {min(lacking).replace('.', ' ', 1)}. Give its items again: data.path=FILE."
             )
         draft.add_labels(items)
-        draft.config = config if same_rows and config.data.path else _as_saved(config, earlier)
+        if not (same_rows and config.data.path):
+            _keep_data_settings(draft, named)
         evidence = Evidence(
             scored.logprobs(), items, stored.texts_of_items(scored.folder), scored.folder.read_table(ERRORS)
         )
-        write_results(draft, evidence)
+        _write_results(draft, evidence)
         for run in (named, scored):
             run.refuse_if_changed()
         return draft.commit()
+
+
+def _write_results(draft: Draft, evidence: Evidence) -> None:
+    results.report(draft, results.analyse(draft, results.reduce(draft, evidence)), evidence)
+
+
+def _spelt_as_before(config: Config, earlier: Config) -> Config:
+    """Once a file of labels is read: its columns and spellings are its own, and say nothing of the data's labels."""
+    if not config.data.human_path:
+        return config
+    own = {name: column for name, column in earlier.data.columns.items() if name in ("id", "human")}
+    columns = {name: column for name, column in config.data.columns.items() if name not in ("id", "human")} | own
+    return replace(
+        config, data=replace(config.data, labels=earlier.data.labels, human=earlier.data.human, columns=columns)
+    )
 
 
 def _take_over(draft: Draft, scored: RunFolder, elsewhere: bool) -> None:
@@ -81,13 +98,13 @@ def _take_over(draft: Draft, scored: RunFolder, elsewhere: bool) -> None:
     draft.note(prompts_computed=0, prompts_reused=record.prompts, tokens_computed=dict.fromkeys(record.models, 0))
 
 
-def _as_saved(config: Config, earlier: Config) -> Config:
+def _keep_data_settings(draft: Draft, earlier: RunFolder) -> None:
     """The config goes on saying which rows were judged, and how they were read."""
     given = {
-        name: getattr(config.data, name)
-        for name in ("human_path", "human_encoding", "withdraw_labels", "labels", "seed")
+        name: getattr(draft.config.data, name) for name in ("human_path", "human_encoding", "withdraw_labels", "seed")
     }
-    return replace(config, data=replace(earlier.data, **given))
+    draft.config = replace(draft.config, data=replace(earlier.config().data, **given))
+    draft.note(working_folder=earlier.record.working_folder)
 
 
 def _read_again(draft: Draft, scored: RunFolder, table: Any) -> tuple[pa.Table, bool]:
@@ -117,6 +134,7 @@ def _reduce_table(config: Config, table: Any) -> Run:
     earlier = RunFolder.find(Folder.at(config.audit)) if config.audit else None
     with drafting(config, "table", REDUCED) as draft:
         draft.read_labels(*filter(None, [earlier]))
+        config = draft.config = _spelt_as_before(config, earlier.config()) if earlier else config
         items: Items | None = None
         texts: Iterable[pa.Table] = ()
         if config.data.path or table is not None:
@@ -133,11 +151,11 @@ def _reduce_table(config: Config, table: Any) -> Run:
                 items = partial(list, list(items()))
         elif earlier and earlier.record.files_in(ITEM_INDEX):
             items = partial(list, list(stored.own_index(earlier, earlier, ())))
-            draft.config = _as_saved(config, earlier.config())
+            _keep_data_settings(draft, earlier)
         elif logprobs is None or draft.label_files or draft.rounds.rounds:
             raise InputError("No data is given. Name the file of the items that were judged: data.path=items.jsonl.")
         if items:
             draft.add_labels(items)
         draft.note(prompts_computed=0, prompts_reused=0, tokens_computed={}, seconds_scoring=0)
-        write_results(draft, Evidence(logprobs, items, texts))
+        _write_results(draft, Evidence(logprobs, items, texts))
         return draft.commit()

@@ -14,7 +14,7 @@ import pyarrow as pa
 from judge_ray.commands import stored
 from judge_ray.config import Config
 from judge_ray.config.identity import LATER_LABELS, is_identity, work_digest
-from judge_ray.config.keys import among, changed
+from judge_ray.config.keys import among, leaves
 from judge_ray.config.secrets import as_yaml, conceal, withheld
 from judge_ray.data import Need
 from judge_ray.data.label_rounds import LabelRounds
@@ -62,7 +62,7 @@ class Draft:
         """The folder's rounds, those of the audit that is reduced, and this command's files."""
         data, task = self.config.data, self.config.task
         self.rounds = stored.label_rounds(self.writer)
-        for source in sources:
+        for source in reversed(sources):
             if source.folder.real_path != self.writer.folder.real_path:
                 self.rounds.adopt(stored.label_rounds(source))
         self.rounds.withdraw(data.withdraw_labels)
@@ -143,11 +143,14 @@ class Draft:
         earlier = self.writer.record
         if not earlier.has_results:
             return ""
-        keys: list[str] = []
+        before = after = leaves(stored_config(self.out))
         with suppress(InputError):
-            keys = changed(self.writer.config(), stored_config(self.out))
+            before = leaves(self.writer.config())
+        keys = [key for key in after | before if before.get(key, {}) != after.get(key, {})]
         shaping = ("data", "seed", "method", "logprobs", "task.extras", "task.min_label_mass", "engine.context")
         keys = [key for key in keys if (is_identity(key) or among(key, shaping)) and not among(key, LATER_LABELS)]
+        # An inherited path is made absolute when the command runs in another folder.
+        keys = [key for key in keys if after.get(key) != f"{earlier.working_folder}/{before.get(key)}"]
         then, now = earlier.provenance, self.record.provenance
         judged_otherwise = then and now and any(then.differences(now, name) for name in now.prompts)
         keys = keys or ["items"] * (earlier.items != self.record.items) + ["model files"] * bool(judged_otherwise)

@@ -27,6 +27,7 @@ from omegaconf.errors import OmegaConfBaseException
 from judge_ray.config import Config, typed
 from judge_ray.config.keys import among, check_key, is_open
 from judge_ray.config.secrets import conceal, environment_keys, refuse_keys, withheld
+from judge_ray.digest import digest
 from judge_ray.errors import InputError
 
 GROUPS = ("task", "data", "judge", "engine", "method", "cluster", "experiment")
@@ -45,7 +46,8 @@ class Point:
 
     @property
     def name(self) -> str:
-        return " ".join(map(shown_override, self.swept))
+        shown = list(map(shown_override, self.swept))
+        return " ".join(shown) + f" ({digest(','.join(self.swept))[:6]})" * (shown != self.swept)
 
 
 def expand(overrides: Sequence[str], multirun: bool, config_dir: str | None = None) -> list[Point]:
@@ -181,6 +183,8 @@ def _written(value: Any) -> str:
         return "{" + ",".join(f"{key}:{_written(each)}" for key, each in zip(keys, value.values(), strict=True)) + "}"
     if isinstance(value, Sequence):
         return f"[{','.join(map(_written, value))}]"
+    if not isinstance(value, int | float | None):
+        raise InputError(f"A setting can't be a {type(value).__name__}. Give text, a number, a list or a mapping.")
     return json.dumps(value)
 
 

@@ -57,12 +57,17 @@ class LabelRounds:
         self.rounds = [replace(one, withdrawn=True) if one.number in numbers else one for one in self.rounds]
 
     def adopt(self, source: "LabelRounds") -> None:
-        """Takes over the rounds of the audit that is reduced, and its withdrawals."""
-        for theirs in source.rounds:
-            if not any(one.digest == theirs.digest for one in self.rounds):
-                self._append(theirs, source.table.filter(pc.field("round") == theirs.number))
-        withdrawn = {one.digest for one in source.rounds} - {one.digest for one in source._live}
-        self.withdraw([one.number for one in self.rounds if one.digest in withdrawn])
+        """The rounds of the audit that is reduced come first, with their numbers. Either folder can withdraw one."""
+        rounds, table, withdrawn = (
+            self.rounds,
+            self.table,
+            {one.digest for one in self.rounds} - {one.digest for one in self._live},
+        )
+        self.rounds = [replace(one, withdrawn=one.withdrawn or one.digest in withdrawn) for one in source.rounds]
+        self.table = source.table
+        for one in rounds:
+            if all(one.digest != theirs.digest for theirs in source.rounds):
+                self._append(one, table.filter(pc.field("round") == one.number))
 
     def for_reading(self, files: Sequence[LabelFile]) -> LaterLabels:
         """What the reader of the items must know of the rounds so far, and of `files`."""
@@ -81,15 +86,18 @@ class LabelRounds:
         responses: dict[str, int | None] = {}
         for table in items:
             table = table.filter(pc.is_in(table["id"].cast(pa.string()), ids))
-            responses.update(zip(table["id"].to_pylist(), _responses(table).to_pylist(), strict=True))
+            responses.update(zip(table["id"].to_pylist(), response_hashes(table).to_pylist(), strict=True))
         together: dict[tuple[str, str], Label] = {}
         for file in files:
             unmatched = {id: label.place for (_, id), label in file.labels.items() if id not in responses}
             if not narrowed or not any(id in responses for _, id in file.labels):
                 refuse_unmatched(unmatched)
-            rows = [(id, name, one.value, one.escalated, responses.get(id)) for (name, id), one in file.labels.items()]
-            content = digest(sorted(row[:4] for row in rows))
-            if all(one.digest != content for one in self._live):
+            rows = [
+                (id, name, one.value, one.escalated, one.responses or responses.get(id))
+                for (name, id), one in file.labels.items()
+            ]
+            content = digest(sorted(row[:4] for row in rows), [one.responses for _, one in sorted(file.labels.items())])
+            if self._is_new(file, content):
                 for key, label in file.labels.items():
                     add_label(together, key, label)
                 table = pa.table([[0] * len(rows), [file.name] * len(rows), *zip(*rows, strict=True)], schema=SCHEMA)
@@ -101,7 +109,7 @@ class LabelRounds:
 
     def joined(self, items: pa.Table) -> pa.Table:
         """The items with the rounds' labels. A later label replaces an earlier one, and one for other text is stale."""
-        ids, responses = items["id"].cast(pa.string()).combine_chunks(), _responses(items)
+        ids, responses = items["id"].cast(pa.string()).combine_chunks(), response_hashes(items)
         columns: dict[str, np.ndarray] = {}
         for name in (name for name in items.column_names if name.startswith("human.")):
             self._counts[0, "used"] += int(np.isfinite(_numbers(items, name)).sum())
@@ -115,8 +123,8 @@ class LabelRounds:
                 for name in (f"human.{criterion}", f"{ESCALATED}.{criterion}")
             )
             values, earlier = labels["value"].to_numpy(), np.where(np.isnan(human[rows]), escalated[rows], human[rows])
-            # An item that already had a label was not picked for being a close call.
-            picked = labels[ESCALATED].to_numpy() & np.isnan(human[rows])
+            # An item with a label of the usual kind was not picked as a close call. Mere corrections keep their kind.
+            picked = (labels[ESCALATED].to_numpy() | (not np.isnan(earlier).any())) & np.isnan(human[rows])
             human[rows], escalated[rows] = np.where(picked, np.nan, values), np.where(picked, values, np.nan)
             self._counts[number, "used"] += len(rows)
             self._counts[number, "stale"] += pc.sum(stale).as_py()
@@ -153,6 +161,11 @@ class LabelRounds:
     def _live(self) -> list[Round]:
         return [one for one in self.rounds if not one.withdrawn]
 
+    def _is_new(self, file: LabelFile, content: str) -> bool:
+        """A file that has been edited back counts anew. A withdrawn one counts anew only if it is named by itself."""
+        held = [one for one in self.rounds if one.digest == content and not (one.withdrawn and file.named)]
+        return not held or any(one.source == file.name for one in self._live if one.number > held[-1].number)
+
     def _by_round(self) -> Iterator[tuple[int, str, pa.Table]]:
         for one in self._live:
             labels = self.table.filter(pc.field("round") == one.number)
@@ -172,7 +185,7 @@ def without_rounds(index: pa.Table) -> pa.Table:
     return index
 
 
-def _responses(items: pa.Table) -> pa.Array:
+def response_hashes(items: pa.Table) -> pa.Array:
     """One hash of an item's responses, in their order."""
     hashes = [items[name].to_numpy() for name in sorted(items.column_names) if name.startswith("hash.response")]
     mixed = sum(values * np.uint64(2 * place + 1) for place, values in enumerate(hashes))

@@ -1,5 +1,6 @@
 """Human labels that come later, in files of their own."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -14,6 +15,8 @@ from judge_ray.errors import InputError
 
 ESCALATED, ID_PREFIX = "escalated", "id:"
 """The column that marks a row of `to_label.csv`. It repeats the id behind a prefix, which no spreadsheet alters."""
+TEXT_HASH, HASH_PREFIX = "text_hash", "hash:"
+"""The column that ties a row to the responses that it shows, which a later audit may have replaced."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Label:
     escalated: bool
     """Whether its item was picked for being a close call, and so is no random sample."""
     place: str = field(compare=False)
+    responses: int | None = None
+    """The hash of the text that was labelled, if the file says."""
 
 
 @dataclass(frozen=True)
@@ -32,14 +37,17 @@ class LabelFile:
     columns: list[str]
     labels: dict[tuple[str, str], Label]
     """By criterion and id."""
+    named: bool = True
+    """Whether the command named this file itself, and not a folder or a pattern."""
 
 
 def read_label_files(path: str, data: DataConfig, need: Need) -> list[LabelFile]:
     """Each file has its own columns, and must give at least one label."""
-    known = {ESCALATED, *map(plain, known_paths(data, need))}
+    known = {ESCALATED, TEXT_HASH, *map(plain, known_paths(data, need))}
     source = open_path(path, replace(data, encoding=data.human_encoding or data.encoding), known)
     names = [next((batch.file for batch in part()), source.name) for part in source.parts]
-    return [_read(Source(file, [part]), data, need) for file, part in zip(names, source.parts, strict=True)]
+    files = (_read(Source(file, [part]), data, need) for file, part in zip(names, source.parts, strict=True))
+    return [replace(file, named=file.name == source.name) for file in files]
 
 
 def _read(source: Source, data: DataConfig, need: Need) -> LabelFile:
@@ -52,13 +60,15 @@ def _read(source: Source, data: DataConfig, need: Need) -> LabelFile:
     for batch in source:
         marks = [mark if mark and mark.startswith(ID_PREFIX) else "" for mark in batch.read(ESCALATED, text)]
         ids = [mark[len(ID_PREFIX) :] or id for mark, id in zip(marks, batch.read(id_column, name), strict=True)]
+        hashes = [re.fullmatch(f"{HASH_PREFIX}([0-9a-f]{{16}})", cell or "") for cell in batch.read(TEXT_HASH, text)]
+        shown = [int(match[1], 16) if match else None for match in hashes]
         for criterion, column in columns.items():
             for index, (id, value) in enumerate(zip(ids, parser.read(batch, column), strict=True)):
                 if value is None:
                     continue
                 if id is None:
                     raise InputError(f"{batch.where(index)}: this label has no id. Give it its item's id.")
-                add_label(labels, (criterion, id), Label(value, bool(marks[index]), batch.where(index)))
+                add_label(labels, (criterion, id), Label(value, bool(marks[index]), batch.where(index), shown[index]))
     if not labels:
         where = f"its column {', '.join(columns.values())} is empty" if columns else "data.columns.human is null"
         raise InputError(f"{source.name} gives no label: {where}. Fill some in, or leave the file out.")

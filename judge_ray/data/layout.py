@@ -187,7 +187,7 @@ def find_human(data: DataConfig, need: Need, survey: Survey, usual: bool = True)
     mapped = mapped_fields(data).get("human", "")
     if mapped is None:
         return {}
-    general = survey.first(mapped or "human")
+    general = survey.first(mapped or "human", "human" if mapped in need.later.columns else None)
     nested = isinstance(survey.examples.get(general or ""), dict)
     judged = set(flat(data.scores).values())
     found = {}

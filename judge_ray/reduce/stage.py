@@ -97,6 +97,10 @@ def _reduce(
         notes += _data_notes(data)
         if len(data.item_index):
             outcome = outcomes[criterion] = task.reduce(data, settings)
+            if settings.method.use not in (None, outcome.applied):
+                raise InputError(
+                    f"method.use={settings.method.use}: `apply` can't use that method for {criterion} here."
+                )
             if outcome.fitted is not None:
                 labels = {variant: list(labels) for variant, labels in data.labels.items()}
                 fit = labels, outcome.recommended_method, outcome.fitted

@@ -26,7 +26,7 @@ def write_report(
     reduction = analysis.reduction
     ids = {example.id for lists in analysis.examples.values() for found in lists.values() for example in found}
     texts = read_texts(items, ids.union(analysis.to_label))
-    export = write_export(out, facts.export_edited, analysis.to_label, analysis.unsure, list(reduction.outcomes), texts)
+    export = write_export(out, facts.export_edited, analysis, texts)
     notes = [*reduction.notes, *filter(None, [export])]
     out.write_text(REPORT, Page(task, analysis, facts, notes, texts, read_reasoning(logprobs, ids)).html())
     headlines = [

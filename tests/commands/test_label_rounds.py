@@ -153,3 +153,55 @@ def test_a_deleted_table_of_labels_is_said_to_be_gone(run):
     run("reduce", "output=P", "data.human_path=first.csv")
     Path("P/labels.parquet").unlink()
     assert "labels.parquet has been deleted" in run("audit", *PAIRS, "output=P")
+
+
+def test_a_label_files_spelling_leaves_the_datas_own_labels_alone(run):
+    pairs = pd.read_json("pairs.jsonl", lines=True).merge(pd.read_csv("first.csv"), how="left")
+    pairs.assign(human=pairs["human"].map({"a": 0, "b": 1})).to_csv("numbered.csv", index=False)
+    run("reduce", "logprobs=P/logprobs", "data.path=numbered.csv", "data.labels.a=0", "data.labels.b=1", "output=T")
+    own = labels("T").to_dict()
+    Path("votes.csv").write_text("id,vote\np0-399,1\n")
+    spelling = ["data.columns.human=vote", "data.labels.a=1", "data.labels.b=0"]
+    for more in (["data.human_path=votes.csv", *spelling], []):
+        run("reduce", "output=T", *more)
+        assert labels("T").to_dict() == own | {"p0-399": 1}
+
+
+def test_a_sheet_that_returns_after_its_pairs_have_changed_is_left_out(run, ray_on):
+    run("reduce", "output=P", "data.human_path=first.csv", "report.agreement=0.85")
+    sheet = pd.read_csv("P/to_label.csv", dtype=str)[:5].assign(overall="a")
+    sheet.to_csv("sheet.csv", index=False)
+    pairs = pd.read_json("pairs.jsonl", lines=True).set_index("id")
+    swapped = sheet["id"][:2]
+    pairs.loc[swapped, ["response_a", "response_b"]] = pairs.loc[swapped, ["response_b", "response_a"]].to_numpy()
+    pairs.reset_index().to_json("pairs.jsonl", orient="records", lines=True)
+    assert "3 from round 2 (sheet.csv); 2 more are not used" in run(
+        "audit", *PAIRS, "output=P", "data.human_path=sheet.csv"
+    )
+    sheet[2:][["id"]].assign(overall="b").to_csv("corrections.csv", index=False)
+    run("reduce", "output=P", "data.human_path=corrections.csv")
+    assert (len(labels("P")), labels("P", "escalated.overall").tolist()) == (200, [0, 0, 0])
+
+
+def test_a_withdrawn_file_stays_so_in_its_folder_and_an_edit_back_counts(run):
+    Path("rounds").mkdir()
+    for label, expected in (("a", 1), ("b", 0), ("a", 1)):
+        Path("rounds/1.csv").write_text(f"id,human\np0-1,{label}\n")
+        run("reduce", "output=P", "data.human_path=rounds")
+        assert labels("P").tolist() == [expected]
+    shutil.copy("second.csv", "rounds")
+    for override, count in (
+        ("data.human_path=rounds", 31),
+        ("data.withdraw_labels=[4]", 1),
+        ("data.human_path=rounds", 1),
+        ("data.human_path=rounds/second.csv", 31),
+    ):
+        run("reduce", "output=P", override)
+        assert len(labels("P")) == count
+
+
+def test_every_run_of_a_sweep_has_the_same_rounds(run):
+    run("reduce", "-m", "output=P", "data.human_path=first.csv", "seed=1,2")
+    run("reduce", "output=P", "data.human_path=second.csv")
+    run("reduce", "-m", "output=P", "seed=1,3", "data.withdraw_labels=[2]")
+    assert [len(labels(folder)) for folder in ("P", "P/seed=1", "P/seed=3")] == [200] * 3

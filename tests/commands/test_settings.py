@@ -181,6 +181,16 @@ def test_compare_matches_items_on_their_content(run, ray_on):
     for row in rows[:12]:
         row["response"] = row["response"].replace("Summary", "Outline")
     scripted.write_jsonl(Path("edited.jsonl"), rows)
-    run("audit", *SCORES, "data.path=edited.jsonl", "method.use=expected", "output=B")
+    run("audit", *SCORES, "data.path=edited.jsonl", "output=B")
     assert "12 items that have the same id but" in " ".join(run("compare", "A", "B").split())
     assert json.loads(Path("B/run.json").read_text())["items"] == 48
+
+
+@pytest.mark.parametrize(("audit", "method", "metric"), [("P", "raw", "flip_rate"), ("A", "greedy", "range_drift")])
+def test_the_gate_and_compare_grade_the_method_that_apply_will_use(run, audit, method, metric):
+    figures = pd.read_parquet(f"{audit}/metrics.parquet").query("split == 'test' and variant == 'all'")
+    limit = figures.set_index(["method", "metric"])["value"][method, metric] * 0.9
+    run("reduce", f"audit={audit}", "output=B", f"gate.{metric}.max={limit}")
+    run("reduce", f"audit={audit}", "output=B", f"gate.{metric}.max={limit}", f"method.use={method}", code=3)
+    run("compare", audit, "B", "--output", "both")
+    assert set(pd.read_parquet("both/comparison.parquet").query("run == 'B'")["method"]) == {method}

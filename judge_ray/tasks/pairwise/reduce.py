@@ -94,6 +94,7 @@ def _reduce(data: CriterionData, splits: dict[str, SplitPairs], settings: Reduce
     merits = _merits(data, calibrators, verdicts, answers, settings.method)
     recommended = choose(merits, default).method
     applied = choose({name: merit for name, merit in merits.items() if name in calibrators}, default).method
+    applied = settings.method.use if settings.method.use in calibrators else applied
     noa = calibrators.get(NOA.name)
     details = {
         "unavailable_methods": unavailable,

@@ -69,6 +69,12 @@ class ScoreReducer:
         # One that failed on some items can't be paired with the others on these blocks; its shift is still measured.
         whole = {method: found for method, found in templates.items() if not np.isnan(found[ALL]).any()}
         metrics |= measure(whole, scales, data.item_index, data.human) | measure_extra_ranges(data, scales, BASELINE)
+        fitted = tuning.calibrator.to_json() | {"best_variant": tuning.best_variant}
+        details, use = _details(tuning, data), settings.method.use
+        if use in methods:
+            fitted["applied"] = use
+            details |= {"apply": {"method": use}, "apply_range": tuning.best_variant[use]}
+        details["apply_range"] = settings.method.range or details["apply_range"]
         return Outcome(
             data.criterion,
             data.item_index,
@@ -76,9 +82,9 @@ class ScoreReducer:
             metrics,
             _comparisons(scores | whole),
             tuning.choice.method,
-            tuning.calibrator.to_json() | {"best_variant": tuning.best_variant},
+            fitted,
             BASELINE,
-            _details(tuning, data),
+            details,
             scales,
             tuning.choice.gain,
         )

@@ -53,6 +53,9 @@ def _recommendation(outcome: Outcome) -> str:
         why = "It is the default, and too few tuning groups have human scores to compare methods."
     unproven = (merit := outcome.get("spearman_mean")) is not None and not merit.interval()[0] > 0
     warning = " Its agreement with people can't be told from chance on these items." if unproven else ""
+    if outcome.applied != outcome.recommended_method:
+        chosen = f"`apply` uses {outcome.applied}, on {outcome.details['apply_range']}, as method.use says."
+        return f"{chosen} Recommended: {outcome.recommended_method}. {why}"
     return f"Recommended: {outcome.applied}, on {outcome.details['apply_range']}. {why}{warning}"
 
 
