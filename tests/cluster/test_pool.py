@@ -179,6 +179,7 @@ sys.exit(main(sys.argv[2:]))
 """
 
 
+@pytest.mark.usefixtures("full_only")
 def test_both_workers_of_a_cluster_read_a_file_in_a_bucket(request, bucket, tmp_path):
     ray = request.getfixturevalue("cluster")
     (notes := tmp_path / "readers").mkdir()

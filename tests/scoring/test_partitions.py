@@ -88,7 +88,9 @@ def test_the_audited_judge_explodes_lists_as_apply_does(audited, home):
     assert len(stage(table[1:2])) == 0
 
 
-def test_shuffled_rows_in_many_files_cost_little_more_than_their_prefix_tree(tmp_path, monkeypatch):
+def test_shuffled_rows_in_many_files_cost_little_more_than_their_prefix_tree(tmp_path, monkeypatch, full):
+    if not full:
+        pytest.skip("runs with --full")
     draw = random.Random(0)
     rows = [{**row, "context": f"{row['context']} {'It goes on. ' * 60}"} for row in scripted.summaries(640, 8)]
     draw.shuffle(rows)
