@@ -17,3 +17,6 @@ Key = tuple[str, str, str]
 
 Readings = Mapping[Key, Floats]
 """Label log-probabilities as [items, labels]. A row that is not known is NaN."""
+
+MAX_MASS = 1.05
+"""Labels' probabilities that add up to more than this are not explained by rounding."""

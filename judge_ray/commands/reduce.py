@@ -22,6 +22,8 @@ from judge_ray.runs.folder import Folder, redact
 from judge_ray.runs.record import CONFIG, ERRORS, ITEM_INDEX, ITEMS, LOGPROBS, REDUCED
 from judge_ray.runs.run import Run
 from judge_ray.runs.run_folder import RunFolder
+from judge_ray.scoring.ingest import stored_texts
+from judge_ray.scoring.items import is_text
 from judge_ray.tasks import questions, task_for
 
 SCORING_FACTS = (
@@ -61,7 +63,7 @@ def _reduce_run(config: Config, table: Any) -> Run:
         if not (same_rows and config.data.path):
             _keep_data_settings(draft, named)
         evidence = Evidence(
-            scored.logprobs(), items, stored.texts_of_items(scored.folder), scored.folder.read_table(ERRORS)
+            scored.logprobs(), items, partial(stored_texts, scored.folder), scored.folder.read_table(ERRORS)
         )
         _write_results(draft, evidence)
         for run in (named, scored):
@@ -114,8 +116,7 @@ def _read_again(draft: Draft, scored: RunFolder, table: Any) -> tuple[pa.Table, 
     given = replace(given, data=replace(given.data, limit=None, sample=None), probes=())
     kept = {f"column.{name}" for name in draft.config.report.by}
     fresh = pa.concat_tables(
-        each.select([name for name in each.column_names if name in kept or not stored.is_text(name)])
-        for each in given.items()
+        each.select([name for name in each.column_names if name in kept or not is_text(name)]) for each in given.items()
     )
     held = pa.concat_tables(stored.index_of_items(scored.folder, ()))
     place = pc.index_in(held["id"], fresh["id"].combine_chunks())
@@ -157,5 +158,5 @@ def _reduce_table(config: Config, table: Any) -> Run:
         if items:
             draft.add_labels(items)
         draft.note(prompts_computed=0, prompts_reused=0, tokens_computed={}, seconds_scoring=0)
-        _write_results(draft, Evidence(logprobs, items, texts))
+        _write_results(draft, Evidence(logprobs, items, lambda _: texts))
         return draft.commit()

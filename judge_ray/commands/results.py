@@ -1,7 +1,7 @@
 """The stages that need no model: reduce, analyse and report."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
@@ -24,6 +24,7 @@ from judge_ray.report.stage import write_report
 from judge_ray.runs.folder import Folder, redact
 from judge_ray.runs.provenance import Provenance
 from judge_ray.runs.record import ERRORS, ITEM_INDEX, LOGPROBS
+from judge_ray.scoring.ingest import stored_texts
 from judge_ray.tasks import task_for
 
 
@@ -32,7 +33,7 @@ class Evidence:
     logprobs: ds.Dataset | None
     items: Items | None
     """Without later labels."""
-    texts: Iterable[pa.Table]
+    texts: Callable[[Collection[str]], Iterable[pa.Table]]
     errors: pa.Table | None = None
     """The items that scoring left out. Another tool's table comes with none."""
     gathered: float = field(default_factory=time.monotonic)
@@ -40,7 +41,7 @@ class Evidence:
     @classmethod
     def scored_in(cls, folder: Folder, by: Collection[str]) -> "Evidence":
         items = partial(stored.index_of_items, folder, by)
-        return cls((folder / LOGPROBS).dataset(), items, stored.texts_of_items(folder), folder.read_table(ERRORS))
+        return cls((folder / LOGPROBS).dataset(), items, partial(stored_texts, folder), folder.read_table(ERRORS))
 
 
 def reduce(draft: Draft, evidence: Evidence) -> Reduction:

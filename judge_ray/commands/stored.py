@@ -21,6 +21,7 @@ from judge_ray.runs.provenance import Provenance
 from judge_ray.runs.record import CALIBRATORS, CONFIG, ITEM_INDEX, ITEMS
 from judge_ray.runs.run_folder import RunFolder, stored_config
 from judge_ray.scoring.ingest import stored_items
+from judge_ray.scoring.items import is_text
 from judge_ray.scoring.job import job_as_run
 from judge_ray.scoring.stage import missing_work
 from judge_ray.tasks import questions
@@ -74,14 +75,6 @@ def open_table(location: str) -> "ds.Dataset":
 def index_of_items(folder: Folder, by: Collection[str]) -> Iterator[pa.Table]:
     """The items without their text, but with the columns that results are broken down `by`."""
     return stored_items(folder, lambda name: not is_text(name) or name.partition("column.")[2] in by)
-
-
-def texts_of_items(folder: Folder) -> Iterator[pa.Table]:
-    return stored_items(folder, lambda name: name == "id" or is_text(name))
-
-
-def is_text(name: str) -> bool:
-    return name in TEXT_FIELDS or name.startswith("column.")
 
 
 def last_index(run: RunFolder, scored: RunFolder) -> Iterator[pa.Table]:

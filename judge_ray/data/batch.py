@@ -87,7 +87,8 @@ class Batch:
     def type(self, key: str) -> pa.DataType:
         column = self.columns[key]
         if not isinstance(column, list):
-            return column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+            kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+            return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
         kinds = set(map(type, column))
         if int in kinds and any(type(value) is int and abs(value) >= 2**63 for value in column):
             return pa.string()

@@ -89,9 +89,12 @@ def _spans(part: Callable[[], Iterator[Batch]], size: int | None) -> list[Span]:
 
 def _row_groups(part: FilePart, whole: Span, size: int) -> list[Span]:
     with part.file.open_parquet() as stream:
-        footer = pq.read_metadata(stream)
+        file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+        footer, head = file.metadata, next(file.iter_batches(64, use_threads=False), None)
+    # A text that many rows share is stored once, so the stored size can be a tiny part of what is read.
+    row_bytes = head.nbytes // len(head) if head else 0
     groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
-    sizes, spans, before = [group.total_byte_size for group in groups], [], 0
+    sizes, spans, before = [max(group.total_byte_size, group.num_rows * row_bytes) for group in groups], [], 0
     for start, stop in _runs(sizes, size) if groups else ():
         spans.append(Span(replace(part, stretch=range(start, stop)), sum(sizes[start:stop]), before, whole.stamp))
         before += sum(group.num_rows for group in groups[start:stop])

@@ -113,7 +113,7 @@ class LabelRounds:
         columns: dict[str, np.ndarray] = {}
         for name in (name for name in items.column_names if name.startswith("human.")):
             self._counts[0, "used"] += int(np.isfinite(_numbers(items, name)).sum())
-        for number, criterion, labels in self._by_round():
+        for number, criterion, labels, corrections in self._by_round():
             place = pc.index_in(labels["id"], ids)
             stale = pc.not_equal(labels["responses"], responses.take(place)).fill_null(False)
             usable = pc.and_not(place.is_valid(), stale)
@@ -124,7 +124,7 @@ class LabelRounds:
             )
             values, earlier = labels["value"].to_numpy(), np.where(np.isnan(human[rows]), escalated[rows], human[rows])
             # An item with a label of the usual kind was not picked as a close call. Mere corrections keep their kind.
-            picked = (labels[ESCALATED].to_numpy() | (not np.isnan(earlier).any())) & np.isnan(human[rows])
+            picked = (labels[ESCALATED].to_numpy() | (corrections & ~np.isnan(earlier))) & np.isnan(human[rows])
             human[rows], escalated[rows] = np.where(picked, np.nan, values), np.where(picked, values, np.nan)
             self._counts[number, "used"] += len(rows)
             self._counts[number, "stale"] += pc.sum(stale).as_py()
@@ -166,11 +166,16 @@ class LabelRounds:
         held = [one for one in self.rounds if one.digest == content and not (one.withdrawn and file.named)]
         return not held or any(one.source == file.name for one in self._live if one.number > held[-1].number)
 
-    def _by_round(self) -> Iterator[tuple[int, str, pa.Table]]:
+    def _by_round(self) -> Iterator[tuple[int, str, pa.Table, bool]]:
+        """Each criterion's labels, and whether earlier rounds have labelled all of their items."""
+        seen: dict[str, list[pa.Array]] = {}
         for one in self._live:
-            labels = self.table.filter(pc.field("round") == one.number)
-            for criterion in pc.unique(labels["criterion"]).to_pylist():
-                yield one.number, criterion, labels.filter(pc.field("criterion") == criterion)
+            whole = self.table.filter(pc.field("round") == one.number)
+            for criterion in pc.unique(whole["criterion"]).to_pylist():
+                labels, earlier = whole.filter(pc.field("criterion") == criterion), seen.setdefault(criterion, [])
+                known = pc.is_in(labels["id"], pa.chunked_array(earlier, pa.string()))
+                yield one.number, criterion, labels, pc.all(known).as_py()
+                earlier += labels["id"].chunks
 
     def _append(self, one: Round, labels: pa.Table) -> None:
         number = len(self.rounds) + 1

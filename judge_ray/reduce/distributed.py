@@ -149,6 +149,8 @@ class _Shard:
     def __call__(self, logprobs: ds.Dataset) -> pa.Table:
         import ray
 
+        if not logprobs.count_rows():  # Every item of a partition may have failed.
+            return pa.table({"items": [0], "failed": pa.array([[]], pa.list_(pa.struct(FAILED)))})
         source = self.source(logprobs, survey(logprobs))
         ids = source.ids(source.prompt).sort()
         item_index = ItemIndex(pa.table({"id": ids}), np.arange(len(ids)), np.zeros(len(ids), bool))

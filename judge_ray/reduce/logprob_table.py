@@ -7,12 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from judge_ray.arrays import Floats, Ints
+from judge_ray.arrays import MAX_MASS, Floats, Ints
 from judge_ray.errors import InputError
 from judge_ray.methods.unknown import fill_unknown, floored
-
-MAX_MASS = 1.05
-"""Probabilities that add up to more than this are not explained by rounding."""
 
 
 class LogprobTable:

@@ -1,6 +1,6 @@
 """The report stage: an analysis as a page, as a file of pairs to label, and as text for the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -18,14 +18,15 @@ def write_report(
     task: Presenter,
     analysis: Analysis,
     facts: RunFacts,
-    items: Iterable[pa.Table],
+    items: Callable[[Collection[str]], Iterable[pa.Table]],
     logprobs: ds.Dataset | None,
     out: Folder,
 ) -> str:
-    """Returns the text for the terminal. `items` brings the quoted text, and is read only as far as it is needed."""
+    """Returns the text for the terminal. `items` gives tables that hold the text of some ids."""
     reduction = analysis.reduction
     ids = {example.id for lists in analysis.examples.values() for found in lists.values() for example in found}
-    texts = read_texts(items, ids.union(analysis.to_label))
+    quoted = ids.union(analysis.to_label)
+    texts = read_texts(items(quoted), quoted)
     export = write_export(out, facts.export_edited, analysis, texts)
     notes = [*reduction.notes, *filter(None, [export])]
     out.write_text(REPORT, Page(task, analysis, facts, notes, texts, read_reasoning(logprobs, ids)).html())

@@ -7,15 +7,11 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from judge_ray.arrays import MAIN
-from judge_ray.prompts.questions import TEXT_FIELDS
 from judge_ray.reduce.survey import TEXT, column, pieces
+from judge_ray.scoring.items import is_text
 
 TextsById = Mapping[str, Mapping[str, str]]
 """By id and field."""
-
-
-def is_text(name: str) -> bool:
-    return name in TEXT_FIELDS or name.startswith("column.")
 
 
 def read_texts(tables: Iterable[pa.Table], ids: Collection[str]) -> TextsById:

@@ -126,11 +126,6 @@ class Folder:
             with suppress(OSError):
                 self.filesystem.delete_dir(self.path)
 
-    def clear(self) -> None:
-        """Deletes the finished files directly inside."""
-        for name in self.names():
-            self.delete(name)
-
     def move(self, name: str, target: "Folder") -> None:
         if target.is_local:
             Path(target.path, name).parent.mkdir(parents=True, exist_ok=True)

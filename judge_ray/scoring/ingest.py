@@ -1,10 +1,11 @@
 """The ingest stage: the user's rows become keyed items in a run folder."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from judge_ray.config.cluster import ClusterConfig
 from judge_ray.data.fragments import split
@@ -13,11 +14,12 @@ from judge_ray.prompts.questions import TEXT_FIELDS
 from judge_ray.runs.folder import Folder
 from judge_ray.scoring.distributed_ingest import Reread, ingest_fragments
 from judge_ray.scoring.input import Input
+from judge_ray.scoring.items import is_text
 from judge_ray.scoring.partitions import divide, loads, partitions_at, stored_partitions
 from judge_ray.scoring.shuffle import scratch_folder
 from judge_ray.scoring.workers import workers
 
-__all__ = ["Ingested", "Input", "ingest", "stored_items"]
+__all__ = ["Ingested", "Input", "ingest", "stored_items", "stored_texts"]
 
 FRAGMENT_BYTES = 32 << 20
 SMALL_BYTES, SMALL_LIMIT = 64 << 20, 100_000
@@ -59,6 +61,16 @@ def stored_items(folder: Folder, wanted: Callable[[str], bool]) -> Iterator[pa.T
             names = list(filter(wanted, file.schema_arrow.names))
             for batch in file.iter_batches(4096, columns=list({*names, "probe"}), use_threads=False):
                 yield pa.table(batch).filter(batch["probe"].is_null()).select(names)
+
+
+def stored_texts(folder: Folder, ids: Collection[str]) -> Iterator[pa.Table]:
+    """The text of the row groups that hold these items, and of no others."""
+    for partition in stored_partitions(folder):
+        with partition.open() as file:
+            sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        held = pc.is_in(partition.read(lambda name: name == "id")["id"], pa.array(list(ids), pa.string())).to_numpy()
+        if groups := np.unique(np.repeat(np.arange(len(sizes)), sizes)[held]).tolist():
+            yield partition.read(lambda name: name == "id" or is_text(name), groups)
 
 
 def _ingest_here(given: Input, out: Folder) -> int | None:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from judge_ray.arrays import Floats, Key
 from judge_ray.config.cluster import ClusterConfig
 from judge_ray.data.sources import open_memory
+from judge_ray.errors import RunError
 from judge_ray.methods.policy import Policy, apply_policy
 from judge_ray.methods.unknown import fill_unknown
 from judge_ray.runs.folder import Folder
@@ -24,11 +25,11 @@ from judge_ray.scoring.lookup import CacheLookup, Mask
 from judge_ray.scoring.partitions import SMALL_RUN, Partition, stored_partitions
 from judge_ray.scoring.shuffle import Shuffle, scratch_folder
 from judge_ray.scoring.store import ROWS, Store
-from judge_ray.scoring.workers import workers
+from judge_ray.scoring.workers import Workers, workers
 
 RESULTS_NAME, JUDGMENTS_NAME = "results.parquet", "judgments.parquet"
 ROW, SOURCE = "judge-ray row", "source."
-PARTITIONS_IN_A_PART, SAMPLED = 4, 4
+PARTITIONS_IN_A_PART, MARK_EVERY = 4, 64
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def write_results(
         out.write_table(JUDGMENTS_NAME, judgments)
         return
     with workers(True, [out], logs, cluster) as pool, scratch_folder(out) as scratch:
-        shuffle = Shuffle(scratch, ROW, _first_rows(partitions))
+        shuffle = Shuffle(scratch, ROW, _first_rows(partitions, pool))
 
         def deal(partition: Partition) -> list[str]:
             results, judgments = decide(partition)
@@ -120,19 +121,22 @@ def _decide(job: Job, fitted: AppliedPolicy, store: Store, partition: Partition)
     """The partition's results, each with its place in the input, and its judgments."""
     items = partition.read(lambda name: name in (*KEYS, "row") or name.startswith(SOURCE))
     lookup, users = look_up(job, store, items), _users_columns(items)
+    if lookup.missing.any():
+        raise RunError(f"Finished work went missing from {store.folder} during the run. The same command resumes.")
     results = beside(users, items.select([] if "id" in users.column_names else ["id"]), fitted.results(lookup))
     judgments = apply_policy(fitted.policy, fitted.readings(lookup, final=True), items["id"].combine_chunks())
     return results.append_column(ROW, items["row"]), judgments
 
 
-def _first_rows(partitions: Sequence[Partition]) -> np.ndarray:
-    """Where each part of the results begins. Partitions go by a hash, so a few are a fair sample of the rows."""
-    sample = pa.concat_tables(
-        each.read(lambda name: name == "row") for each in partitions[:: -(-len(partitions) // SAMPLED)]
-    )
-    rows = np.sort(sample["row"].to_numpy())
+def _first_rows(partitions: Sequence[Partition], pool: Workers) -> np.ndarray:
+    """Where each part of the results begins, from some rows of every partition."""
+
+    def marks(partition: Partition) -> np.ndarray:
+        return np.sort(partition.read(lambda name: name == "row")["row"].to_numpy())[::MARK_EVERY].copy()
+
+    rows = np.sort(np.concatenate(pool.map(marks, partitions)))
     parts = -(-len(partitions) // PARTITIONS_IN_A_PART)
-    return np.unique([0, *rows[np.arange(1, parts) * len(rows) // parts]])
+    return np.unique([0, *np.setdiff1d(rows[np.arange(1, parts) * len(rows) // parts], rows[:1])])
 
 
 def _users_columns(items: pa.Table) -> pa.Table:

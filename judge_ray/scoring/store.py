@@ -14,9 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 from pyarrow import fs
 
-from judge_ray.arrays import Bools, Floats
+from judge_ray.arrays import MAX_MASS, Bools, Floats
 from judge_ray.runs.folder import Folder
 from judge_ray.scoring.partitions import Partition
 
@@ -37,8 +38,6 @@ ROWS = pa.schema(
         "settings": pa.string(),  # Of an error that would happen again.
     }
 )
-MAX_MASS = 1.05
-"""Probabilities that add up to more than this are not explained by rounding."""
 
 
 def label_mass(rows: pa.Table) -> Floats:
@@ -91,26 +90,36 @@ class Store:
                 part for part in entries if part.is_file and RANGE.match(part.base_name) and part.size < FULL_BYTES
             ]
             if len(small) > 1:
-                with suppress(PermissionError):  # A cache that can't be written can still be read.
-                    if len(rows := _distinct(self._scan(sorted(part.path for part in small)))):
-                        self.add(key, partition, rows.sort_by("order"))
-                    for part in small:
-                        home.delete(part.base_name)
+                with suppress(OSError):  # A cache that can't be written can still be read.
+                    # One that can't be read may still be being copied in, so it stays.
+                    whole = {part.base_name: rows for part in small if (rows := self._part(part.path)) is not None}
+                    if len(whole) > 1:
+                        if len(rows := _distinct(pa.concat_tables(whole.values()))):
+                            self.add(key, partition, rows.sort_by("order"))
+                        for name in whole:
+                            home.delete(name)
 
     def _home(self, model_key: str, partition: Partition) -> Folder:
         return self.folder / model_key / _range_name(partition.low, partition.high)
 
-    def _scan(self, paths: list[str], wanted: ds.Expression | None = None) -> pa.Table:
-        """Leaves out a part that has gone, and one that was damaged, as by a copy cut short: its work is done again."""
-        filesystem = self.folder.filesystem
+    def _scan(self, paths: list[str], wanted: ds.Expression) -> pa.Table:
         try:
-            return ds.dataset(paths, ROWS, "parquet", filesystem).to_table(filter=wanted)
-        except (pa.ArrowInvalid, OSError) as error:
-            if len(paths) > 1:
-                return pa.concat_tables(self._scan([path], wanted) for path in paths)
-            if isinstance(error, OSError) and filesystem.get_file_info(paths[0]).is_file:
-                raise
-            return ROWS.empty_table()
+            return ds.dataset(paths, ROWS, "parquet", self.folder.filesystem).to_table(filter=wanted)
+        except (pa.ArrowException, OSError):
+            parts = (rows.filter(wanted) for rows in map(self._part, paths) if rows is not None)
+            return pa.concat_tables([ROWS.empty_table(), *parts])
+
+    def _part(self, path: str) -> pa.Table | None:
+        """None if it has gone or is damaged, so that its work is done again. Any other failure is raised."""
+        try:
+            with self.folder.filesystem.open_input_stream(path) as stream:
+                content = stream.read_buffer()
+        except FileNotFoundError:
+            return None
+        try:
+            return pq.ParquetFile(content).read(use_threads=False).cast(ROWS)
+        except (pa.ArrowException, OSError, ValueError):
+            return None
 
 
 def _distinct(rows: pa.Table) -> pa.Table:

@@ -1,5 +1,6 @@
 """The cache's parts: compaction, other runs at the same time, and the first version's."""
 
+import errno
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -82,3 +83,28 @@ def test_work_is_found_under_other_partitions_and_in_the_first_version(store, wh
     assert stored(store) == ORDERS
     assert sorted(store.read(ITEMS[150:210], [SLOT])["content"].to_pylist()) == ORDERS[150:210]
     assert (tmp_path / "v1" / MODEL / name).exists()
+
+
+@pytest.mark.parametrize("damage", [lambda whole: whole[:100], lambda whole: whole[:4] + bytes(60) + whole[64:]])
+def test_a_part_that_cannot_be_read_is_passed_over_and_not_deleted(store, whole, tmp_path, damage):
+    store.add(MODEL, whole, rows(ORDERS[:100]))
+    (part,) = tmp_path.rglob("*.parquet")
+    content = part.read_bytes()
+    part.write_bytes(damage(content))
+    for orders in (ORDERS[100:200], ORDERS[200:]):
+        store.add(MODEL, whole, rows(orders))
+    store.compact(whole)
+    assert stored(store) == ORDERS[100:]
+    part.write_bytes(content)  # The copy ends.
+    assert stored(store) == ORDERS
+
+
+def test_a_cache_on_a_read_only_disk_is_read(store, whole, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    for orders in (ORDERS[:100], ORDERS[100:]):
+        store.add(MODEL, whole, rows(orders))
+    monkeypatch.setattr(Folder, "create", refuse)
+    store.compact(whole)
+    assert stored(store) == ORDERS

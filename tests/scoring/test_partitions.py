@@ -2,14 +2,23 @@
 
 import json
 import random
+import shutil
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import judge_ray
+from judge_ray.config.data import DataConfig
+from judge_ray.data.fragments import split
+from judge_ray.data.sources import open_path
 from judge_ray.engines.tree import size_of_tree
-from judge_ray.scoring import ingest, partitions
+from judge_ray.reduce.distributed import LargeTable
+from judge_ray.runs.folder import Folder
+from judge_ray.scoring import ingest, partitions, results
+from judge_ray.scoring.workers import Workers
 from tests import scripted
 from tests.running import logprobs
 
@@ -104,3 +113,46 @@ def test_shuffled_rows_in_many_files_cost_little_more_than_their_prefix_tree(tmp
     computed = judge_ray.command("score", folder, *settings, output=tmp_path / "run").record["tokens_computed"]["main"]
     print(f"{computed / size_of_tree(list(prompts['token_ids'])):.3f} times the tree")
     assert 1 <= computed / size_of_tree(list(prompts["token_ids"])) <= 1.1
+
+
+def test_parts_of_results_are_even_when_the_input_is_sorted_by_document(tmp_path):
+    out, lows = Folder.at(str(tmp_path)), [index << 56 for index in range(40)]
+    for partition in partitions.partitions_at(out, lows):
+        order = pa.array([partition.low] * 1000, pa.uint64())
+        partition.write(pa.table({"order": order, "row": np.arange(1000) + partition.number * 1000}), 40_000)
+    starts = results._first_rows(partitions.stored_partitions(out), Workers())
+    assert np.diff([*starts, 40_000]).max() < 4400
+
+
+def test_apply_stops_if_its_work_leaves_the_cache_before_the_results_are_written(audited, home, monkeypatch):
+    def cleared(job, policy, out, cache, *rest):
+        shutil.rmtree(cache.path)
+        results.write_results(job, policy, out, cache, *rest)
+
+    shutil.copytree(home / "large" / "cache", home / "lost" / "cache")
+    monkeypatch.setattr("judge_ray.commands.apply.write_results", cleared)
+    with pytest.raises(judge_ray.RunError, match="went missing"):
+        judge_ray.apply(audited, home / "items.jsonl", output=home / "lost")
+
+
+def test_a_partition_whose_items_all_failed_leaves_the_others_judgments(judge, home, monkeypatch):
+    rows = [*ROWS, *({"id": f"broken {index}", "context": "Alone."} for index in range(150))]
+    monkeypatch.setattr(partitions, "PARTITION_ROWS", 16)
+    monkeypatch.setattr(LargeTable, "shard_rows", 1)
+    settings = ["method.max_rows=100", "max_failed=1", f"cache={home}/large/cache", f"output={home}/holes"]
+    judge_ray.audit(scripted.write_jsonl(home / "holes.jsonl", rows), *judge, *settings)
+    assert set(pd.read_parquet(home / "holes" / "all_judgments")["id"]) == {row["id"] for row in ROWS}
+
+
+def test_a_parquet_file_is_split_by_the_size_of_its_text_and_not_of_its_dictionary(tmp_path):
+    table = pa.table(
+        {"context": pa.array(["word " * 2000] * 1000), "response": pa.array(["x"] * 1000, pa.string_view())}
+    )
+    pq.write_table(table, tmp_path / "shared.parquet", row_group_size=100)
+    assert len(split(open_path(str(tmp_path / "shared.parquet"), DataConfig(), set()), 1_100_000)) == 10
+
+
+def test_apply_takes_a_column_of_string_views(audited, home):
+    table = pa.Table.from_pylist(ROWS).append_column("note", pa.array(["mine"] * 200, pa.string_view()))
+    run = judge_ray.apply(audited, table, output=home / "views", cache=home / "large" / "cache")
+    assert set(run.results["note"]) == {"mine"}
