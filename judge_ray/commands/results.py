@@ -49,7 +49,11 @@ def reduce(draft: Draft, evidence: Evidence) -> Reduction:
     own, provenance = evidence.items, draft.record.provenance or Provenance()
     items = own and (lambda: map(draft.rounds.joined, own()))
     task, settings = task_for(draft.config.task.kind), ReduceSettings.of(draft.config, provenance)
-    reduction = reduce_stage.reduce(task.reducer, evidence.logprobs, items, settings, draft.out, draft.writer.logs)
+    judged = items
+    if items and evidence.errors:  # A large table's sample is drawn from those that have answers.
+        answered = ~pc.field("id").isin(evidence.errors["id"].combine_chunks())
+        judged = partial(_filtered, items, answered)
+    reduction = reduce_stage.reduce(task.reducer, evidence.logprobs, judged, settings, draft.out, draft.writer.logs)
     errors, table = reduction.failed, reduction.items
     index: Iterable[pa.Table]
     if evidence.errors is not None and items:
@@ -57,8 +61,8 @@ def reduce(draft: Draft, evidence: Evidence) -> Reduction:
         new = errors.filter(pc.invert(pc.is_in(errors["id"], evidence.errors["id"].combine_chunks())))
         errors, index = pa.concat_tables([evidence.errors, new]), items()
     else:
-        judged = [outcome.item_index.ids for outcome in reduction.outcomes.values()]
-        ids = pc.unique(pa.chunked_array([part.cast(pa.string()) for part in (*judged, *errors["id"].chunks)]))
+        reduced = [outcome.item_index.ids for outcome in reduction.outcomes.values()]
+        ids = pc.unique(pa.chunked_array([part.cast(pa.string()) for part in (*reduced, *errors["id"].chunks)]))
         index = [pa.table({"id": ids}) if table is None else table.filter(pc.is_in(table["id"], ids))]
         draft.note(items=reduction.total or len(ids))
     draft.out.remove(ERRORS)
@@ -91,6 +95,10 @@ def report(draft: Draft, analysis: Analysis, evidence: Evidence) -> None:
     draft.summary.append(write_report(presenter, analysis, _facts(draft), evidence.texts, evidence.logprobs, draft.out))
     seconds = round(time.monotonic() - evidence.gathered, 2)
     draft.note(status="finished", seconds_reducing=seconds, seconds=round(draft.record.seconds_scoring + seconds, 2))
+
+
+def _filtered(items: Items, where: pc.Expression) -> Iterable[pa.Table]:
+    return (table.filter(where) for table in items())
 
 
 def _judge(draft: Draft) -> str | None:
