@@ -1,6 +1,6 @@
 """What the driver and the whole run cost in `score` and `apply` as the input grows.
 
-python -m benchmarks.scale [--items 20000 200000 2000000] [--tokenise]
+python -m benchmarks.scale [--items 20000 200000 2000000] [--commands score apply] [--tokenise]
 
 Items have 2 KB each, four to a document, and lie shuffled in 16 files of JSON Lines. The judge is this module, which
 answers at once, as an endpoint would. With `--tokenise` it is the scripted engine, whose only cost is its tokenizer.
@@ -92,6 +92,7 @@ def _fields(file: Path) -> dict[str, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--items", type=int, nargs="+", default=[20_000, 200_000, 2_000_000])
+    parser.add_argument("--commands", nargs="+", choices=["score", "apply"], default=["score", "apply"])
     parser.add_argument("--tokenise", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -107,7 +108,8 @@ def main() -> None:
         judge_ray("audit", *judge, f"data.path={write_items(home / 'few', 200)}", f"output={home / 'audit'}")
         for count in options.items:
             data = f"data.path={write_items(home / 'items', count)}"
-            for command, *overrides in (["score", *judge], ["apply", f"audit={home / 'audit'}", *engine]):
+            for command in options.commands:
+                overrides = judge if command == "score" else [f"audit={home / 'audit'}", *engine]
                 cost = measure(home / "run", command, *overrides, data)
                 run = record(home / "run")
                 shares = " and ".join(f"{items / count:.0%}" for items in run["items_by_actor"].values())

@@ -160,8 +160,10 @@ def _staged(run: Writer, fresh: bool) -> Iterator[None]:
     run.save()
     try:
         yield
-    except (InputError, AllFailed):  # The same command would fail again, so there is nothing to resume.
-        if run.record.unfinished and run.record.unfinished.folder == run.staging:
+    except (InputError, AllFailed) as error:
+        # The same command would fail again, so an attempt that can't end must not stand before earlier results.
+        own = run.record.unfinished and run.record.unfinished.folder == run.staging
+        if own and (run.record.has_results or isinstance(error, InputError)):
             run.drop_attempt()
         raise
     finally:

@@ -1,5 +1,7 @@
 """The gate, the export of pairs to label, and `compare`."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from judge_ray.config.task import TaskConfig
 from judge_ray.errors import InputError
 from judge_ray.prompts.questions import reads
 from judge_ray.prompts.tampering import FILLER
+from judge_ray.runs.format_1 import UNKNOWN
 from judge_ray.runs.record import ITEM_INDEX
 from judge_ray.tasks import questions
 from tests.running import record
@@ -151,6 +154,9 @@ def test_compare_tells_equally_long_texts_apart_and_uses_lengths_where_a_run_has
     assert "35 common items" in command("compare", tmp_path / "one", tmp_path / "two")
     index = tmp_path / "one" / ITEM_INDEX
     pd.read_parquet(index).filter(regex=r"^(?!hash\.)").to_parquet(index)
+    record = json.loads((tmp_path / "one" / "run.json").read_text())
+    record["files"][ITEM_INDEX] = UNKNOWN  # As in a folder of format 1, whose index has no hashes.
+    (tmp_path / "one" / "run.json").write_text(json.dumps(record))
     assert "39 common items" in command("compare", tmp_path / "one", tmp_path / "two")
 
 

@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
-from unittest.mock import patch
 
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobStatus, JobSubmissionClient
 
 from judge_ray.errors import InputError, RunError
 from judge_ray.runs.folder import redact
+from judge_ray.scoring import cluster
 
 ANSWER_SECONDS = 20.0
 UPLOAD_SECONDS = 600.0
@@ -36,8 +36,8 @@ class Jobs:
     def __init__(self, address: str) -> None:
         self._shown = redact(address)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
-        # Ray lets this variable overrule its argument.
-        with self._explained(), patch.dict(os.environ, RAY_API_SERVER_ADDRESS=address):
+        with self._explained(), cluster.session():  # Which puts the environment back.
+            os.environ["RAY_API_SERVER_ADDRESS"] = address  # Ray lets this variable overrule its argument.
             self._client = _Client(address, headers=json.loads(os.environ.get("RAY_JOB_HEADERS", "{}")))
 
     def submit(self, command: str, entry_point: str, environment: dict[str, Any], shown: str) -> str:
