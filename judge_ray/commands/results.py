@@ -49,11 +49,7 @@ def reduce(draft: Draft, evidence: Evidence) -> Reduction:
     own, provenance = evidence.items, draft.record.provenance or Provenance()
     items = own and (lambda: map(draft.rounds.joined, own()))
     task, settings = task_for(draft.config.task.kind), ReduceSettings.of(draft.config, provenance)
-    judged = items
-    if items and evidence.errors:  # A large table's sample is drawn from those that have answers.
-        answered = ~pc.field("id").isin(evidence.errors["id"].combine_chunks())
-        judged = partial(_filtered, items, answered)
-    reduction = reduce_stage.reduce(task.reducer, evidence.logprobs, judged, settings, draft.out, draft.writer.logs)
+    reduction = reduce_stage.reduce(task.reducer, evidence.logprobs, items, settings, draft.out, draft.writer.logs)
     errors, table = reduction.failed, reduction.items
     index: Iterable[pa.Table]
     if evidence.errors is not None and items:
@@ -95,10 +91,6 @@ def report(draft: Draft, analysis: Analysis, evidence: Evidence) -> None:
     draft.summary.append(write_report(presenter, analysis, _facts(draft), evidence.texts, evidence.logprobs, draft.out))
     seconds = round(time.monotonic() - evidence.gathered, 2)
     draft.note(status="finished", seconds_reducing=seconds, seconds=round(draft.record.seconds_scoring + seconds, 2))
-
-
-def _filtered(items: Items, where: pc.Expression) -> Iterable[pa.Table]:
-    return (table.filter(where) for table in items())
 
 
 def _judge(draft: Draft) -> str | None:

@@ -64,7 +64,7 @@ class LargeTable:
     @contextmanager
     def sample(self, items: Items | None) -> Iterator[tuple[ds.Dataset, pa.Table]]:
         """About `limit` rows, of whole groups and the labelled items. Also gives those items."""
-        items = items or self._ids
+        items = self._in_the_table(items) if items else self._ids
         per_item = sum(prompt not in PROBES for prompt, *_ in self.source.survey.cells)
         drawn = draw(items(), max(1, self.limit // per_item), self.settings.seed)
         chosen = pa.concat_tables(keep(items(), drawn))
@@ -118,7 +118,7 @@ class LargeTable:
             )
 
         def dealt(rows: pa.Table) -> pa.Table:
-            hashes = pd.util.hash_array(rows["id"].cast(TEXT).to_numpy(zero_copy_only=False))
+            hashes = _hashed(rows["id"])
             return rows.append_column("shard", pa.array(hashes % shards, pa.int64()))
 
         present = [name for name in COLUMNS if name in self.source.logprobs.schema.names]
@@ -127,6 +127,19 @@ class LargeTable:
         grouped = rows.map_batches(dealt, batch_size=None, batch_format="pyarrow").groupby("shard")
         return grouped.map_groups(lambda group: shard(ds.dataset(group)), batch_format="pyarrow")
 
+    def _in_the_table(self, items: Items) -> Items:
+        """The data may have items that failed, or that were never judged. Held as eight bytes an id."""
+        held = np.empty(0, np.uint64)
+        for piece in pieces(self.source.logprobs, ("id",), rows=SHARD_ROWS):
+            held = np.union1d(held, _hashed(pc.unique(piece["id"])))
+
+        def kept(table: pa.Table) -> pa.Table:
+            hashes = _hashed(table["id"])
+            return table.filter(held[np.minimum(held.searchsorted(hashes), len(held) - 1)] == hashes)
+
+        # With no id in common, the reducer says so.
+        return (lambda: filter(len, map(kept, items()))) if any(map(len, map(kept, items()))) else items
+
     def _ids(self) -> Iterator[pa.Table]:
         logprobs = self.source.logprobs
         cell = next(cell for cell in self.source.survey.cells if cell[0] == self.source.prompt)
@@ -134,6 +147,10 @@ class LargeTable:
         for piece in pieces(logprobs, ("id",), reduce(and_, tests)):
             ids = piece["id"].cast(pa.string())
             yield pa.table({"id": ids, "group": ids})
+
+
+def _hashed(ids: pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(pd.util.hash_array(ids.cast(TEXT).to_numpy(zero_copy_only=False)))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Getting a Ray to run on, and deciding how many actors of what size it can hold."""
 
 import os
+import signal
 import socket
 import sys
 import tempfile
+import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -58,7 +60,10 @@ def connect(cluster: ClusterConfig) -> None:
         return
     address = _address(cluster)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    on_termination = signal.getsignal(signal.SIGTERM)
     _join(address) if address else _start_private()
+    if callable(on_termination) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_termination)  # Ray puts a handler of its own in its place.
 
 
 def gpus_per_actor(config: Config) -> float:

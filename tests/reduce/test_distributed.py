@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -75,3 +76,13 @@ def test_an_audit_of_pairs_and_then_the_same_in_memory(tmp_path):
     run = judge_ray.command("reduce", None, "method.max_rows=2000", output=tmp_path / "run")
     assert run.judgments["id"].nunique() == 300
     assert not list((tmp_path / "run").glob("all_judgments/*"))
+
+
+def test_the_sample_is_of_the_tables_items_where_the_data_has_more(tmp_path):
+    table, items = Pair().sample(groups=100)
+    judged = table.filter(pc.is_in(table["id"], items["id"][:200].combine_chunks()))
+    pq.write_table(judged, tmp_path / "table.parquet")
+    settings = {"logprobs": tmp_path / "table.parquet", "output": tmp_path / "run"}
+    run = judge_ray.command("reduce", items, f"method.max_rows={len(judged) * 2 // 5}", **settings)
+    assert run.judgments["id"].nunique() == 80
+    assert "a sample of 80 of its 200 items" in " ".join(run.summary.split())

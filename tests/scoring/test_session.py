@@ -4,11 +4,13 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 
-from tests.running import ROOT
+from tests import scripted
+from tests.running import ROOT, start
 
 OPENING = """
 import os
@@ -44,3 +46,14 @@ with cluster.session():
     with tempfile.TemporaryDirectory(dir="/tmp") as short:
         assert run(script, TMPDIR=short).stdout.strip() == "1"
         assert not list(Path(short).iterdir())
+
+
+def test_sigterm_ends_a_run_as_ctrl_c_does_while_ray_is_up(tmp_path):
+    judge = scripted.judge(tmp_path, assistant=False, sleep=0.05, log=tmp_path / "calls")
+    items = scripted.write_jsonl(tmp_path / "items.jsonl", scripted.summaries(400))
+    process = start("score", *judge, f"data.path={items}", f"output={tmp_path / 'run'}")
+    while not (tmp_path / "calls").exists() and process.poll() is None:
+        time.sleep(0.1)
+    process.terminate()
+    assert "the same command resumes" in process.communicate()[0]
+    assert process.returncode == 143
