@@ -114,9 +114,9 @@ def test_a_live_claim_refuses_a_second_run(folder, monkeypatch):
 
 def test_a_dead_runs_claim_lapses(folder, monkeypatch):
     monkeypatch.setattr(lock, "LAPSE_SECONDS", 0.5)
-    (folder / "claims").write_text("killed", "last words")
+    (folder / "claims").write_text(killed := "dead" * 8, "last words")
     with lock.exclusive(folder):
-        assert "killed" not in (folder / "claims").names()
+        assert killed not in (folder / "claims").names()
 
 
 def test_wrong_keys_are_a_mistake_and_are_not_shown(bucket, monkeypatch):

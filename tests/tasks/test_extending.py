@@ -12,6 +12,7 @@ from judge_ray.commands.compare import compare_runs
 from judge_ray.config.method import MethodConfig
 from judge_ray.errors import InputError
 from judge_ray.methods import pairwise, pointwise
+from judge_ray.runs.run_folder import RunFolder
 from judge_ray.tasks import check_methods, task_for
 from tests import scripted
 from tests.tasks.toys import Halved, Median, Thumbs
@@ -65,7 +66,7 @@ def test_a_new_task_is_audited_applied_and_compared(listing, tmp_path):
     results = judge_ray.apply(run, path, output=tmp_path / "new").results
     assert results.groupby("thumb")["coherence"].mean().idxmax() == "up"
     again = judge_ray.command("reduce", audit=run.location, output=tmp_path / "again")
-    (comparison,), _ = compare_runs({"one": run, "two": again})
+    (comparison,), _ = compare_runs({"one": RunFolder.open(run.folder), "two": RunFolder.open(again.folder)})
     assert comparison.differences[1]["spearman"].value == 0
 
 
