@@ -224,6 +224,7 @@ def ray(cluster, *arguments):
     return result.stdout
 
 
+@pytest.mark.usefixtures("full_only")
 def test_the_cpu_overlays_entry_point_runs(cluster, bucket, tmp_path):
     """As KubeRay submits it, with the real models."""
     ray_job_submit(cluster, "--", *ray_resource("overlays/cpu-trial")["spec"]["entrypoint"].split())

@@ -31,6 +31,8 @@ WAYS = {
     "a wrong type": ["engine.args.timeout={key}"],
 }
 WORKING = {"the environment", "a path", "the body", "a mapping", "a sweep"}
+ALWAYS = {("the environment", 401), ("the body", 400), ("a path", None), ("a sweep", None)}
+"""Each of those that work starts an actor."""
 
 
 def everything_in(folder):
@@ -50,7 +52,10 @@ def ray_with_a_key(template):
 
 @pytest.mark.parametrize("status", [None, 400, 401], ids=["success", "failed items", "a stopped run"])
 @pytest.mark.parametrize("way", WAYS)
-def test_a_planted_key_is_found_nowhere(run, ray_with_a_key, capsys, monkeypatch, way, status):
+def test_a_planted_key_is_found_nowhere(run, ray_with_a_key, capsys, monkeypatch, full, way, status):
+    if way in WORKING and (way, status) not in ALWAYS and not full:
+        pytest.skip("runs with --full")
+
     def fault(request):
         extra = {name: value for name, value in request.body.items() if name != "messages"}
         return status and failure(status, f"Not {request.key}, nor {extra}")

@@ -70,7 +70,7 @@ def check_config_states_what_was_judged(folder, theirs):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_no_file_of_the_users_changes_and_the_config_states_what_was_judged(request, full, seed):
-    if seed >= 4 and not full:
+    if seed >= 2 and not full:
         pytest.skip("runs with --full")
     run, draw, theirs, checked = request.getfixturevalue("run"), random.Random(seed), {}, 0
     scripted.write_jsonl(
